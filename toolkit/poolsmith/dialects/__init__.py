@@ -1,0 +1,1 @@
+"""Pooling layers in the terms of one system each, translated into the common specs."""

@@ -1,0 +1,1 @@
+"""The operator library, and sessions, timing and profiles of onnxruntime."""
