@@ -1,0 +1,60 @@
+"""The command line: arguments and printing only.
+
+Each command imports what it needs when it runs, so that `--help` and `lib` answer at once.
+"""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import poolsmith
+from poolsmith.cli.convert import convert
+from poolsmith.cli.lib import lib
+from poolsmith.cli.output import complain
+from poolsmith.cli.supervisor import supervise
+from poolsmith.errors import PoolsmithError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PoolsmithError as error:
+            complain(str(error))
+            raise typer.Exit(2) from error
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (convert, lib):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"poolsmith {poolsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Make the pooling and reduce nodes of an ONNX model fast on a CPU, and prove it unchanged.
+
+    Exit status: 0 done or equal, 1 the models differ, 2 bad usage or input, 3 nothing was proved.
+    """
+
+
+def main() -> None:
+    sys.exit(supervise(lambda: app(prog_name="poolsmith")))

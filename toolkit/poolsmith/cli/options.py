@@ -1,0 +1,40 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from poolsmith.errors import PoolsmithError
+
+MAX_THREADS = 1024
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.")]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Option("--inputs", metavar="FILE.npz", help="Sample inputs, by name. Repeatable."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME:1,3,224,224", help="An input's shape. Repeatable."),
+]
+Threads = Annotated[
+    int, typer.Option("--threads", min=1, max=MAX_THREADS, help="onnxruntime's intra-op threads.")
+]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the generated inputs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page of details.")
+]
+
+
+def parse_shapes(shapes: list[str] | None) -> dict[str, tuple[int, ...]]:
+    """`NAME:1,3,224,224` for each input. A name may hold colons, as TensorFlow's do."""
+    parsed = {}
+    for text in shapes or ():
+        name, _, listed = text.rpartition(":")
+        sizes = [size.strip() for size in listed.split(",")] if listed else []
+        if not name or not all(size.isdecimal() for size in sizes):
+            raise PoolsmithError(f"--shape takes NAME:1,3,224,224, got '{text}'")
+        parsed[name] = tuple(map(int, sizes))
+    return parsed

@@ -1,0 +1,60 @@
+"""The file formats of a model, which go by extension."""
+
+import warnings
+from pathlib import Path
+
+import onnx
+from google.protobuf import json_format, message, text_format
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph.external import refuse_lfs_pointer
+
+BINARY = "protobuf"
+
+_PARSE_ERRORS = (
+    message.DecodeError,
+    text_format.ParseError,
+    json_format.ParseError,
+    onnx.parser.ParseError,
+    RuntimeError,
+    ValueError,
+    IndexError,
+)
+_LONGEST_DETAIL = 300
+
+
+def format_of(path: Path) -> str:
+    registry = onnx.serialization.registry
+    return registry.get_format_from_file_extension(path.suffix.lower()) or BINARY
+
+
+def decode(content: bytes, file_format: str) -> onnx.ModelProto:
+    _refuse_other_files(content)
+    serializer = onnx.serialization.registry.get(file_format)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # onnx calls .onnxtxt experimental.
+            source = content if file_format == BINARY else content.decode("utf-8-sig")
+            return serializer.deserialize_proto(source, onnx.ModelProto())
+    except _PARSE_ERRORS as error:
+        if file_format == BINARY:
+            raise PoolsmithError("the file is truncated, corrupt or not an ONNX model") from error
+        detail = str(error)[:_LONGEST_DETAIL]
+        raise PoolsmithError(f"the file is not valid {file_format}: {detail}") from error
+
+
+def encode(model: onnx.ModelProto, file_format: str) -> bytes:
+    content: bytes = onnx.serialization.registry.get(file_format).serialize_proto(model)
+    return content
+
+
+def _refuse_other_files(content: bytes) -> None:
+    if not content:
+        raise PoolsmithError("the file is empty")
+    refuse_lfs_pointer(content, "the file")
+    if content[4:8] == b"ORTM":
+        raise PoolsmithError("the file is in onnxruntime's .ort format: use its .onnx source")
+    if content.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+        raise PoolsmithError(
+            "the file is a zip archive or a pickle, such as a PyTorch checkpoint, "
+            "not an ONNX model: export it with torch.onnx.export"
+        )

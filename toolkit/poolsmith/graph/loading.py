@@ -1,0 +1,75 @@
+"""From a file or a ModelProto to a checked graph."""
+
+import logging
+import os
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import external, formats
+from poolsmith.graph.protos import graphs_in
+from poolsmith.graph.validation import check_connected, check_proto
+
+ModelSource = str | os.PathLike[str] | onnx.ModelProto
+
+MAX_FILE_BYTES = 2**31 - 1
+"""Protobuf's own limit. Larger models keep their weights as external data."""
+
+# onnx-ir warns of the faults that `check_connected` goes on to raise.
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
+
+
+def label_of(source: ModelSource) -> str:
+    """What to call a model in a message."""
+    if isinstance(source, onnx.ModelProto):
+        return f"model '{source.graph.name}'"
+    return os.fspath(source)
+
+
+def load_model(source: ModelSource) -> ir.Model:
+    """A private, checked and sorted copy of the model. External weights stay on disk."""
+    if not isinstance(source, str | os.PathLike | onnx.ModelProto):
+        raise PoolsmithError(
+            f"a model is a path or an onnx.ModelProto, not {type(source).__name__}"
+        )
+    try:
+        if isinstance(source, onnx.ModelProto):
+            private = onnx.ModelProto()
+            private.CopyFrom(source)
+            return _to_graph(private, None)
+        return _to_graph(_read(Path(source)), Path(source))
+    except OSError as error:
+        raise PoolsmithError(f"cannot read {error.filename}: {error.strerror}") from error
+    except PoolsmithError as error:
+        raise PoolsmithError(f"cannot load {label_of(source)}: {error}") from error
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise PoolsmithError("the file is over 2 GiB, which no ONNX file can be")
+    return formats.decode(path.read_bytes(), formats.format_of(path))
+
+
+def _to_graph(proto: onnx.ModelProto, file: Path | None) -> ir.Model:
+    check_proto(proto)
+    _refuse_sparse_initializers(proto)
+    try:
+        external.anchor(proto, file)
+        model = ir.serde.deserialize_model(proto)
+        check_connected(model)
+        model.graph.sort()
+    except (ir.serde.SerdeError, ValueError, TypeError) as error:
+        raise PoolsmithError(str(_root_cause(error))) from error
+    return model
+
+
+def _refuse_sparse_initializers(proto: onnx.ModelProto) -> None:
+    """onnx-ir would drop them without a word."""
+    if any(graph.sparse_initializer for graph in graphs_in(proto.graph)):
+        raise PoolsmithError("it has sparse initializers, which poolsmith cannot carry over")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error

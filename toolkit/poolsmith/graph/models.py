@@ -1,0 +1,26 @@
+"""Small questions about a loaded model."""
+
+from typing import Any
+
+import onnx_ir as ir
+
+
+def copy_model(model: ir.Model) -> ir.Model:
+    """A model that can be changed freely. It shares its weights with `model`."""
+    return model.clone()
+
+
+def required_inputs(model: ir.Model) -> list[ir.Value]:
+    """The inputs that every run must supply: those with no initializer to fall back on."""
+    return [value for value in model.graph.inputs if not value.is_initializer()]
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    """Numbers, strings, lists and arrays by name. References to a function's own are left out."""
+    return {name: _plain(attr) for name, attr in node.attributes.items() if not attr.is_ref()}
+
+
+def _plain(attribute: ir.Attr) -> Any:
+    if attribute.type is ir.AttributeType.TENSOR:
+        return attribute.as_tensor().numpy()
+    return list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value

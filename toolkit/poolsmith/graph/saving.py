@@ -1,0 +1,46 @@
+"""From a graph to a file or a ModelProto."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from poolsmith.graph import external, formats
+from poolsmith.graph.atomic import replacing, write_atomically
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    """A self-contained ModelProto: external weights are read into it."""
+    proto = ir.serde.serialize_model(model)
+    for tensor in external.external_tensors(proto):
+        external.inline(tensor)
+    return proto
+
+
+def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
+    """Writes the model atomically. Weights that were external go to `<path>.data`, beside it."""
+    path = Path(path)
+    file_format = formats.format_of(path)
+    if file_format != formats.BINARY:
+        write_atomically(path, formats.encode(to_proto(model), file_format))
+        return
+    proto = ir.serde.serialize_model(model)
+    sources = {external.location_of(tensor) for tensor in external.external_tensors(proto)}
+    if sources <= {path.parent.resolve() / f"{path.name}.data"}:
+        # There are no external weights, or they are where they belong already.
+        external.make_relative(proto)
+        write_atomically(path, proto.SerializeToString())
+        return
+    data_path = _data_path(path, sources)
+    with replacing(data_path, path) as (data_file, model_file):
+        for tensor in external.external_tensors(proto):
+            external.append_to(data_file, data_path.name, tensor)
+        model_file.write(proto.SerializeToString())
+
+
+def _data_path(path: Path, sources: set[Path]) -> Path:
+    """Never a file that the source model reads."""
+    names = (f"{path.name}{f'.{number}' if number else ''}.data" for number in count())
+    return next(file for file in map(path.with_name, names) if file.resolve() not in sources)

@@ -1,0 +1,157 @@
+"""Types and shapes that a rewrite can rely on.
+
+Files often carry stale `value_info`, so everything is inferred afresh from the inputs. What the
+file declares only fills the gaps, and only if none of it contradicts what was inferred.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import onnx
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph.external import SMALL_TENSOR_BYTES
+from poolsmith.graph.protos import graphs_in
+from poolsmith.graph.stand_ins import stand_in
+
+_Facts = tuple[ir.TypeProtocol | None, ir.Shape | None]
+_UNKNOWN: _Facts = (None, None)
+
+
+def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+    """Sets the type and shape of every value, in place. `input_shapes` fixes inputs' sizes first.
+
+    Graph outputs keep what they declare, unless `input_shapes` is given.
+    """
+    computed = [value for graph in model.graphs() for node in graph for value in node.outputs]
+    declared = {value: (value.type, value.shape) for value in computed}
+    for graph in model.graphs():
+        for value in graph.initializers.values():
+            if value.const_value is not None and not value.is_graph_input():
+                value.dtype, value.shape = (
+                    value.const_value.dtype,
+                    ir.Shape(value.const_value.shape),
+                )
+
+    inferred = _infer(model, {})
+    symbols = {dim for value in model.graph.inputs for dim in value.shape or ()}
+    stale = any(_contradicts(declared[value], inferred[value], symbols) for value in computed)
+    usable = {value: (facts[0], None) for value, facts in declared.items()} if stale else declared
+    gaps = {value: facts for value, facts in usable.items() if _adds_to(inferred[value], facts)}
+    for value in model.graph.inputs:
+        if input_shapes and value.name in input_shapes:
+            value.shape = ir.Shape(input_shapes[value.name])
+    if gaps or input_shapes:
+        inferred = _infer(model, gaps)
+
+    for value in computed:
+        keep = value.is_graph_output() and value.graph is model.graph and not input_shapes
+        value.type, value.shape = (
+            declared[value] if keep and declared[value][0] else inferred[value]
+        )
+
+
+def _infer(model: ir.Model, given: Mapping[ir.Value, _Facts]) -> dict[ir.Value, _Facts]:
+    """What ONNX infers for each computed value, when it is told only `given`."""
+    graphs = list(model.graphs())
+    with _without_weights(model):
+        scratch = ir.serde.serialize_model(model)
+    _drop_overridable(scratch)
+    for graph, proto in zip(graphs, list(graphs_in(scratch.graph)), strict=True):
+        _forget(graph, proto, given)
+    for proto in reversed(list(graphs_in(scratch.graph))):
+        _substitute(proto)
+    try:
+        scratch = onnx.shape_inference.infer_shapes(scratch, data_prop=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise PoolsmithError(f"the model is invalid: {error}") from error
+
+    facts = {}
+    for graph, proto in zip(graphs, graphs_in(scratch.graph), strict=True):
+        types = {info.name: info.type for info in (*proto.value_info, *proto.output)}
+        for node in graph:
+            for value in node.outputs:
+                facts[value] = _facts(types[value.name]) if value.name in types else _UNKNOWN
+    return facts
+
+
+def _facts(proto: onnx.TypeProto) -> _Facts:
+    value_type = ir.serde.deserialize_type_proto_for_type(proto)
+    if value_type is None or value_type.dtype is ir.DataType.UNDEFINED:
+        return _UNKNOWN
+    return value_type, ir.serde.deserialize_type_proto_for_shape(proto)
+
+
+@contextmanager
+def _without_weights(model: ir.Model) -> Iterator[None]:
+    """Large initializers pass for external data, which inference does not read."""
+    weights = {
+        value: tensor
+        for graph in model.graphs()
+        for value in graph.initializers.values()
+        if (tensor := value.const_value) is not None and tensor.size > SMALL_TENSOR_BYTES
+    }
+    for value, tensor in weights.items():
+        shape = ir.Shape(tensor.shape)
+        value.const_value = ir.ExternalTensor("", None, None, tensor.dtype, shape=shape, name="")
+    try:
+        yield
+    finally:
+        for value, tensor in weights.items():
+            value.const_value = tensor
+
+
+def _drop_overridable(proto: onnx.ModelProto) -> None:
+    """From IR version 4 on, an initializer that is also an input is only a default."""
+    inputs = {info.name for info in proto.graph.input} if proto.ir_version >= 4 else set()
+    for index in reversed(range(len(proto.graph.initializer))):
+        if proto.graph.initializer[index].name in inputs:
+            del proto.graph.initializer[index]
+    # Version 3 would hide every initializer that is not an input.
+    proto.ir_version = max(proto.ir_version, 4)
+
+
+def _forget(graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _Facts]) -> None:
+    """Removes every declaration from `proto` but those of its inputs, then adds `given`."""
+    proto.ClearField("value_info")
+    outputs = {}
+    for value, info in zip(graph.outputs, proto.output, strict=True):
+        if value.producer() is not None:
+            info.ClearField("type")
+            outputs[value] = info
+    for node in graph:
+        for value in node.outputs:
+            if value in given:
+                value_type, shape = given[value]
+                known = ir.Value(name=value.name, type=value_type, shape=shape)
+                ir.serde.serialize_value_into(outputs.get(value) or proto.value_info.add(), known)
+
+
+def _substitute(proto: onnx.GraphProto) -> None:
+    nodes = [substitute for node in proto.node for substitute in stand_in(node)]
+    if any(node.domain for node in proto.node):
+        proto.ClearField("node")
+        proto.node.extend(nodes)
+
+
+def _contradicts(declared: _Facts, inferred: _Facts, symbols: set[int | ir.SymbolicDim]) -> bool:
+    if declared[0] is not None and inferred[0] is not None and declared[0] != inferred[0]:
+        return True
+    if declared[1] is None or inferred[1] is None:
+        return False
+    return len(declared[1]) != len(inferred[1]) or any(
+        isinstance(said, int) and said != found and (isinstance(found, int) or found in symbols)
+        for said, found in zip(declared[1], inferred[1], strict=True)
+    )
+
+
+def _adds_to(inferred: _Facts, declared: _Facts) -> bool:
+    if inferred[0] is None:
+        return declared[0] is not None
+    if inferred[1] is None or declared[1] is None:
+        return declared[1] is not None
+    return any(
+        isinstance(said, int) and not isinstance(found, int)
+        for said, found in zip(declared[1], inferred[1], strict=True)
+    )

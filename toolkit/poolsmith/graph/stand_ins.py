@@ -1,0 +1,88 @@
+"""Standard nodes that give the same types and shapes as nodes that ONNX infers badly or not at all.
+
+They exist only in the scratch model that shape inference runs on, and are never run.
+"""
+
+from collections.abc import Sequence
+
+import onnx
+from onnx.helper import get_attribute_value, make_attribute, make_node
+
+from poolsmith.dialects.onnx import pool_spec
+from poolsmith.errors import PoolsmithError
+from poolsmith.specs import PoolKind, Window
+
+_PREFIX = "poolsmith.stand_in."
+
+# com.microsoft operator: the standard operator, and which inputs it takes.
+_EQUIVALENTS = {
+    "BiasGelu": ("Identity", slice(1)),
+    "DequantizeLinear": ("DequantizeLinear", slice(None)),
+    "DynamicQuantizeMatMul": ("MatMul", slice(2)),
+    "FastGelu": ("Identity", slice(1)),
+    "FusedConv": ("Conv", slice(2)),
+    "FusedGemm": ("Gemm", slice(2)),
+    "Gelu": ("Identity", slice(1)),
+    "QLinearAdd": ("Add", slice(0, 4, 3)),
+    "QLinearAveragePool": ("AveragePool", slice(1)),
+    "QLinearConcat": ("Concat", slice(2, None, 3)),
+    "QLinearGlobalAveragePool": ("GlobalAveragePool", slice(1)),
+    "QLinearLeakyRelu": ("Identity", slice(1)),
+    "QLinearMul": ("Mul", slice(0, 4, 3)),
+    "QLinearSigmoid": ("Identity", slice(1)),
+    "QLinearSoftmax": ("Identity", slice(1)),
+    "QuantizeLinear": ("QuantizeLinear", slice(None)),
+    "QuickGelu": ("Identity", slice(1)),
+    "SkipLayerNormalization": ("Identity", slice(1)),
+}
+
+
+def stand_in(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    """The nodes to infer in place of `node`, which may be changed."""
+    _without_ceil_mode(node)
+    quantized_pool = node.domain == "ai.poolsmith" and node.op_type.startswith("QLinear")
+    if (node.domain != "com.microsoft" and not quantized_pool) or node.op_type not in _EQUIVALENTS:
+        return [node]
+    op_type, inputs = _EQUIVALENTS[node.op_type]
+    standard = make_node(op_type, node.input[inputs], node.output[:1])
+    standard.attribute.extend(node.attribute)
+    if any(attribute.name == "channels_last" and attribute.i for attribute in node.attribute):
+        return _channels_last(standard)
+    return [standard]
+
+
+def _channels_last(pool: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    x, y = pool.input[0], pool.output[0]
+    pool.input[0], pool.output[0] = f"{_PREFIX}in.{y}", f"{_PREFIX}out.{y}"
+    # Einsum moves an axis without knowing the rank, which Transpose cannot.
+    return [
+        make_node("Einsum", [x], pool.input, equation="n...c->nc..."),
+        pool,
+        make_node("Einsum", pool.output, [y], equation="nc...->n...c"),
+    ]
+
+
+def _without_ceil_mode(node: onnx.NodeProto) -> None:
+    """Before opset 22, ONNX counts a last window that onnxruntime drops. Pads say it exactly."""
+    if not any(attribute.name == "ceil_mode" and attribute.i for attribute in node.attribute):
+        return
+    attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
+    if attributes.pop("auto_pad", b"") not in (b"", b"NOTSET") or "kernel_shape" not in attributes:
+        return
+    unknown_shape = (None,) * (len(attributes["kernel_shape"]) + 2)
+    try:
+        windows = pool_spec(PoolKind.MAX, attributes, unknown_shape).windows
+    except PoolsmithError:
+        return  # Reported with the node's name when its site is inferred.
+    pads = [pad for side in zip(*map(_floor_pads, windows), strict=True) for pad in side]
+    kept = [
+        attribute for attribute in node.attribute if attribute.name not in ("ceil_mode", "pads")
+    ]
+    node.ClearField("attribute")
+    node.attribute.extend([*kept, make_attribute("pads", pads)])
+
+
+def _floor_pads(window: Window) -> tuple[int, int]:
+    """The pads that give as many windows when rounding down as `window` has when rounding up."""
+    before, after = window.explicit_pads(0)
+    return before, max(min(after + window.stride, window.extent), after) - 1

@@ -1,0 +1,86 @@
+"""What a model must satisfy to be loaded.
+
+This is looser than `onnx.checker`, which refuses files that onnxruntime runs: nodes out of order,
+outputs with no shape, and operators that onnxruntime adds to the standard domain.
+"""
+
+from collections.abc import Iterable
+
+import onnx
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph.protos import graphs_in, subgraphs_of
+
+MAX_SUBGRAPH_DEPTH = 24
+MAX_RANK = 32
+
+# A Constant may hold external data, which the checker would look for in the wrong folder.
+_UNCHECKED = {
+    "Constant",
+    "LayerNormalization",
+    "MeanVarianceNormalization",
+    "SimplifiedLayerNormalization",
+}
+
+
+def check_proto(model: onnx.ModelProto) -> None:
+    if not model.HasField("graph") or not model.ir_version:
+        raise PoolsmithError("it holds no graph: it is truncated or not an ONNX model")
+    if not model.opset_import:
+        raise PoolsmithError("it imports no opset: it is truncated or older than IR version 3")
+    if not model.graph.output:
+        raise PoolsmithError("its graph has no outputs")
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        _check_depth(nodes, 0)
+    for value in model.graph.input:
+        if (rank := len(value.type.tensor_type.shape.dim)) > MAX_RANK:
+            raise PoolsmithError(f"input '{value.name}' has rank {rank}; the limit is {MAX_RANK}")
+    _check_nodes(model)
+
+
+def check_connected(model: ir.Model) -> None:
+    """Every value that is read must come from somewhere."""
+    for graph in model.graphs():
+        for value in graph.outputs:
+            if not _is_defined(value):
+                raise PoolsmithError(f"nothing produces the output '{value.name}'")
+        for node in graph:
+            for read in node.inputs:
+                if read is not None and not _is_defined(read):
+                    raise PoolsmithError(
+                        f"nothing produces '{read.name}', which a {node.op_type} node reads"
+                    )
+
+
+def _is_defined(value: ir.Value) -> bool:
+    return value.producer() is not None or value.is_graph_input() or value.is_initializer()
+
+
+def _check_depth(nodes: Iterable[onnx.NodeProto], depth: int) -> None:
+    if depth > MAX_SUBGRAPH_DEPTH:
+        raise PoolsmithError(f"its subgraphs nest deeper than the limit of {MAX_SUBGRAPH_DEPTH}")
+    for subgraph in subgraphs_of(nodes):
+        _check_depth(subgraph.node, depth + 1)
+
+
+def _check_nodes(model: onnx.ModelProto) -> None:
+    """Holds standard nodes to their schemas: inputs, outputs and attributes."""
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    version = opsets.get("", opsets.get("ai.onnx", 0))
+    if version > onnx.defs.onnx_opset_version():
+        return
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = model.ir_version
+    context.opset_imports = {"": version}
+    unchecked = _UNCHECKED | {function.name for function in model.functions if not function.domain}
+    for graph in graphs_in(model.graph):
+        for node in graph.node:
+            if node.domain or node.op_type in unchecked or any(subgraphs_of([node])):
+                continue
+            try:
+                onnx.checker.check_node(node, context)
+            except onnx.checker.ValidationError as error:
+                name = node.name or next(iter(node.output), "")
+                problem = str(error).splitlines()[0]
+                raise PoolsmithError(f"{node.op_type} node '{name}': {problem}") from error

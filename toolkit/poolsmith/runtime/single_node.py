@@ -1,0 +1,67 @@
+"""One of our operators on its own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from poolsmith.runtime.sessions import RuntimeFailure, open_session, run
+from poolsmith.specs import Array
+
+_BODY_OPSET = 21
+_IR_VERSION = 10
+
+
+def operator_model(
+    name: str, attributes: Mapping[str, Any], *arrays: Array, body_opset: int | None = None
+) -> ir.Model:
+    """A model of one node for inputs like `arrays`, with its stock body if an opset is given."""
+    operator = OPERATORS[name]
+    inputs = [
+        ir.val(input_name, ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape))
+        for input_name, array in zip(operator.inputs, arrays, strict=True)
+    ]
+    outputs = [ir.Value(name=output) for output in operator.outputs]
+    present = {key: _attribute(key, value) for key, value in attributes.items()}
+    node = ir.node(name, inputs, present, domain=DOMAIN, outputs=outputs)
+    imports = {"": body_opset or _BODY_OPSET, DOMAIN: DOMAIN_VERSION, "com.microsoft": 1}
+    graph = ir.Graph(inputs, outputs, nodes=[node], opset_imports=imports, name=name)
+    functions = [operator.function(body_opset)] if body_opset else []
+    return ir.Model(graph, ir_version=_IR_VERSION, functions=functions)
+
+
+def run_operator(
+    name: str,
+    attributes: Mapping[str, Any],
+    *arrays: Array,
+    native: bool = True,
+    threads: int = 1,
+    opset: int = _BODY_OPSET,
+) -> tuple[Array, ...]:
+    """The outputs of the kernel (the model has no body), or else of the body in `opset` alone."""
+    model = operator_model(name, attributes, *arrays, body_opset=None if native else opset)
+    opened = open_session(model, library=native, threads=threads)
+    return tuple(run(opened, dict(zip(OPERATORS[name].inputs, arrays, strict=True))))
+
+
+def kernel_name(
+    name: str, attributes: Mapping[str, Any], inputs: Sequence[tuple[ir.DataType, Sequence[int]]]
+) -> str:
+    """The `<instruction set>/<row>` of the kernel table that inputs of these types and shapes get."""
+    arrays = [np.ones(shape, dtype.numpy()) for dtype, shape in inputs]
+    try:
+        run_operator(name, {**attributes, "explain": 1}, *arrays)
+    except RuntimeFailure as error:
+        if found := re.search(r"kernel=([^;]+);", str(error)):
+            return found[1]
+        raise
+    raise PoolsmithError(f"the library did not name its kernel for {name}")
+
+
+def _attribute(name: str, value: Any) -> Any:
+    """An empty list does not show its type."""
+    return ir.AttrInt64s(name, ()) if isinstance(value, list | tuple) and not value else value
