@@ -13,7 +13,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
 from poolsmith.graph.protos import graphs_in
-from poolsmith.graph.stand_ins import stand_in
+from poolsmith.graph.stand_ins import substitute
 
 _Facts = tuple[ir.TypeProtocol | None, ir.Shape | None]
 _UNKNOWN: _Facts = (None, None)
@@ -60,8 +60,7 @@ def _infer(model: ir.Model, given: Mapping[ir.Value, _Facts]) -> dict[ir.Value, 
     _drop_overridable(scratch)
     for graph, proto in zip(graphs, list(graphs_in(scratch.graph)), strict=True):
         _forget(graph, proto, given)
-    for proto in reversed(list(graphs_in(scratch.graph))):
-        _substitute(proto)
+    substitute(scratch)
     try:
         scratch = onnx.shape_inference.infer_shapes(scratch, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -126,13 +125,6 @@ def _forget(graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _F
                 value_type, shape = given[value]
                 known = ir.Value(name=value.name, type=value_type, shape=shape)
                 ir.serde.serialize_value_into(outputs.get(value) or proto.value_info.add(), known)
-
-
-def _substitute(proto: onnx.GraphProto) -> None:
-    nodes = [substitute for node in proto.node for substitute in stand_in(node)]
-    if any(node.domain for node in proto.node):
-        proto.ClearField("node")
-        proto.node.extend(nodes)
 
 
 def _contradicts(declared: _Facts, inferred: _Facts, symbols: set[int | ir.SymbolicDim]) -> bool:

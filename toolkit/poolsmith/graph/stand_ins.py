@@ -10,9 +10,10 @@ from onnx.helper import get_attribute_value, make_attribute, make_node
 
 from poolsmith.dialects.onnx import pool_spec
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.protos import graphs_in
 from poolsmith.specs import PoolKind, Window
 
-_PREFIX = "poolsmith.stand_in."
+_DOMAIN = "poolsmith.stand_in"
 
 # com.microsoft operator: the standard operator, and which inputs it takes.
 _EQUIVALENTS = {
@@ -23,6 +24,7 @@ _EQUIVALENTS = {
     "FusedConv": ("Conv", slice(2)),
     "FusedGemm": ("Gemm", slice(2)),
     "Gelu": ("Identity", slice(1)),
+    "QGemm": ("Gemm", slice(0, 4, 3)),
     "QLinearAdd": ("Add", slice(0, 4, 3)),
     "QLinearAveragePool": ("AveragePool", slice(1)),
     "QLinearConcat": ("Concat", slice(2, None, 3)),
@@ -37,12 +39,35 @@ _EQUIVALENTS = {
 }
 
 
-def stand_in(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
-    """The nodes to infer in place of `node`, which may be changed."""
-    _without_ceil_mode(node)
+# Before opset 14, Reshape gives up on a computed shape. A function may have a newer opset.
+_RESHAPE = onnx.parser.parse_function(f"""
+    <domain: "{_DOMAIN}", opset_import: ["": 21]>
+    Reshape (x, shape) => (y) {{ y = Reshape(x, shape) }}
+""")
+
+
+def substitute(model: onnx.ModelProto) -> None:
+    """Puts the stand-ins into `model`."""
+    model.opset_import.add(domain=_DOMAIN, version=1)
+    model.functions.append(_RESHAPE)
+    old_reshape = any(not opset.domain and 5 <= opset.version < 14 for opset in model.opset_import)
+    for graph in reversed(list(graphs_in(model.graph))):
+        for node in graph.node:
+            _without_ceil_mode(node)
+            if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):
+                node.domain = _DOMAIN
+        if any(node.domain for node in graph.node):
+            nodes = [standard for node in graph.node for standard in _standard(node)]
+            graph.ClearField("node")
+            graph.node.extend(nodes)
+
+
+def _standard(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     quantized_pool = node.domain == "ai.poolsmith" and node.op_type.startswith("QLinear")
     if (node.domain != "com.microsoft" and not quantized_pool) or node.op_type not in _EQUIVALENTS:
         return [node]
+    if node.op_type == "QGemm" and not any(node.input[7:]):
+        return [node]  # With no output scale its result is float, unlike its inputs.
     op_type, inputs = _EQUIVALENTS[node.op_type]
     standard = make_node(op_type, node.input[inputs], node.output[:1])
     standard.attribute.extend(node.attribute)
@@ -53,7 +78,7 @@ def stand_in(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
 
 def _channels_last(pool: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     x, y = pool.input[0], pool.output[0]
-    pool.input[0], pool.output[0] = f"{_PREFIX}in.{y}", f"{_PREFIX}out.{y}"
+    pool.input[0], pool.output[0] = f"{_DOMAIN}.in.{y}", f"{_DOMAIN}.out.{y}"
     # Einsum moves an axis without knowing the rank, which Transpose cannot.
     return [
         make_node("Einsum", [x], pool.input, equation="n...c->nc..."),
