@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 import poolsmith
 from poolsmith.cli.convert import convert
+from poolsmith.cli.layer import layer
 from poolsmith.cli.lib import lib
 from poolsmith.cli.output import complain
 from poolsmith.cli.supervisor import supervise
@@ -34,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (convert, lib):
+for command in (convert, layer, lib):
     app.command()(command)
 
 

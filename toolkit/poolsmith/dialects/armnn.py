@@ -1,0 +1,226 @@
+"""Arm NN 23.08: the `Pooling3d` and `Mean` layers on the reference backend."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.dialects import arguments
+from poolsmith.dialects.arguments import QuantizationInfo
+from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, codes
+from poolsmith.dialects.lowering.axis import Count
+from poolsmith.errors import InvalidAttributeError
+from poolsmith.specs import Dim, PoolKind, Quantization, ReduceKind, ReduceSpec, Shape
+
+DataType = Literal["Float32", "Float16", "QAsymmU8", "QAsymmS8", "QSymmS16"]
+
+_DTYPES = {
+    "Float32": "float32",
+    "Float16": "float16",
+    "QAsymmU8": "uint8",
+    "QAsymmS8": "int8",
+    "QSymmS16": "int16",
+}
+_ROUNDINGS = {"Floor": Rounding.FLOOR, "Ceiling": Rounding.CEIL}
+_AXIS_ATTRIBUTES = (
+    ("m_PoolDepth", "m_StrideZ", "m_PadFront", "m_PadBack"),
+    ("m_PoolHeight", "m_StrideY", "m_PadTop", "m_PadBottom"),
+    ("m_PoolWidth", "m_StrideX", "m_PadLeft", "m_PadRight"),
+)
+_LOWEST = float(np.finfo(np.float32).min)
+
+_Step = Callable[[Builder, ir.Value], ir.Value]
+
+
+def pooling3d(
+    input_shape: Shape,
+    *,
+    m_PoolDepth: int,
+    m_PoolHeight: int,
+    m_PoolWidth: int,
+    m_PoolType: Literal["Max", "Average", "L2"] = "Max",
+    m_StrideZ: int = 0,
+    m_StrideY: int = 0,
+    m_StrideX: int = 0,
+    m_PadFront: int = 0,
+    m_PadBack: int = 0,
+    m_PadTop: int = 0,
+    m_PadBottom: int = 0,
+    m_PadLeft: int = 0,
+    m_PadRight: int = 0,
+    m_PaddingMethod: Literal["Exclude", "IgnoreValue"] = "Exclude",
+    m_OutputShapeRounding: Literal["Floor", "Ceiling"] = "Floor",
+    m_DataLayout: Literal["NCDHW", "NDHWC"] = "NCDHW",
+    dtype: DataType = "Float32",
+    input_quantization: QuantizationInfo | None = None,
+    output_quantization: QuantizationInfo | None = None,
+) -> Layer:
+    """`Pooling3dDescriptor`, with its defaults: strides that are all 0 give one window."""
+    coding = _Coding.of(dtype, input_quantization, output_quantization)
+    shape = arguments.shape("input_shape", input_shape, 5)
+    arguments.choice("m_PoolType", m_PoolType, ["Max", "Average", "L2"])
+    arguments.choice("m_PaddingMethod", m_PaddingMethod, ["Exclude", "IgnoreValue"])
+    arguments.choice("m_OutputShapeRounding", m_OutputShapeRounding, _ROUNDINGS)
+    channels_last = arguments.choice("m_DataLayout", m_DataLayout, ["NCDHW", "NDHWC"]) == "NDHWC"
+    windows = (
+        (m_PoolDepth, m_StrideZ, m_PadFront, m_PadBack),
+        (m_PoolHeight, m_StrideY, m_PadTop, m_PadBottom),
+        (m_PoolWidth, m_StrideX, m_PadLeft, m_PadRight),
+    )
+    one_window = not (m_StrideZ or m_StrideY or m_StrideX)
+    place = partial(_axis, None if one_window else _ROUNDINGS[m_OutputShapeRounding])
+    axes = tuple(map(place, shape[1:4] if channels_last else shape[2:], _AXIS_ATTRIBUTES, windows))
+    kind = PoolKind.MAX if m_PoolType == "Max" else PoolKind.AVERAGE
+    pooling = Pooling(kind, shape, axes, channels_last, m_PaddingMethod == "IgnoreValue")
+
+    differences = pooling.differences() + coding.differences
+    if m_PoolType == "L2":
+        differences.append("L2 is a root mean square; ONNX's LpPool does not divide.")
+    if m_PoolType == "Max" and not coding.quantizations:
+        differences.append("The maximum skips NaN, and is never below the lowest finite float.")
+    warnings = _empty_window_warnings(pooling, coding)
+    if one_window:
+        warnings.append("Strides of 0 give one window of the stated size, not a global pool.")
+    pool = partial(_pool, pooling, m_PoolType, bool(coding.quantizations))
+    return Layer(
+        "armnn Pooling3d",
+        coding.dtype,
+        shape,
+        pooling.output_shape,
+        pooling.spec,
+        coding.around(pool),
+        axes,
+        tuple(differences),
+        tuple(warnings),
+    )
+
+
+def mean(
+    input_shape: Shape,
+    m_Axis: Sequence[int] = (),
+    m_KeepDims: bool = False,
+    *,
+    dtype: DataType = "Float32",
+    input_quantization: QuantizationInfo | None = None,
+    output_quantization: QuantizationInfo | None = None,
+) -> Layer:
+    """`MeanDescriptor`. No axes means all of them."""
+    coding = _Coding.of(dtype, input_quantization, output_quantization)
+    shape = arguments.shape("input_shape", input_shape)
+    rank = len(shape)
+    if not rank:
+        raise InvalidAttributeError("input_shape", "needs at least one axis")
+    listed = arguments.items("m_Axis", m_Axis) or range(rank)
+    axes = sorted(arguments.integer("m_Axis", axis, 0, rank - 1) for axis in listed)
+    if len(set(axes)) < len(axes):
+        raise arguments.refusal("m_Axis", "free of repeats", m_Axis)
+    spec = ReduceSpec(ReduceKind.MEAN, shape, tuple(axes), arguments.flag("m_KeepDims", m_KeepDims))
+    vanishing = [] if spec.keepdims else axes[: rank - 1]
+
+    def average(builder: Builder, x: ir.Value) -> ir.Value:
+        if coding.quantizations:
+            return builder.squeeze(codes.ordered_mean(builder, x, rank, axes), vanishing)
+        return builder.squeeze(builder.native("ReduceMean", x, axes=axes), vanishing)
+
+    differences = coding.differences
+    if not spec.output_shape:
+        differences.append("The output has shape [1], where ONNX gives a scalar.")
+    return Layer(
+        "armnn Mean",
+        coding.dtype,
+        shape,
+        spec.output_shape or (1,),
+        spec,
+        coding.around(average),
+        differences=tuple(differences),
+    )
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """Arm NN decodes every type to float32, computes, and encodes the result."""
+
+    dtype: np.dtype[Any]
+    quantizations: tuple[Quantization, Quantization] | None
+
+    @classmethod
+    def of(
+        cls, name: str, source: QuantizationInfo | None, target: QuantizationInfo | None
+    ) -> "_Coding":
+        dtype = np.dtype(_DTYPES[arguments.choice("dtype", name, _DTYPES)])
+        return cls(dtype, arguments.quantizations(dtype, source, target))
+
+    @property
+    def differences(self) -> list[str]:
+        if not self.quantizations:
+            return []
+        return ["Halves round away from zero; QuantizeLinear rounds them to even."]
+
+    def around(self, compute: _Step) -> _Step:
+        def emit(builder: Builder, x: ir.Value) -> ir.Value:
+            if not self.quantizations:
+                y = compute(builder, builder.cast(x, self.dtype, np.float32))
+                return builder.cast(y, np.float32, self.dtype)
+            source, target = self.quantizations
+            y = compute(builder, codes.dequantize(builder, x, self.dtype, source))
+            return codes.quantize(builder, y, self.dtype, target, halves_to_even=False)
+
+        return emit
+
+
+def _axis(
+    rounding: Rounding | None, size: Dim, names: Sequence[str], values: Sequence[int]
+) -> Axis:
+    kernel, stride, before, after = map(arguments.integer, names, values, [1, 0, 0, 0])
+    if rounding is None:
+        return replace(Axis.padded(size, kernel, 1, (before, after)), count=Count(0, None, 1))
+    if not stride:
+        raise InvalidAttributeError(names[1], "may be 0 only if the other strides are too")
+    if isinstance(size, int) and kernel > before + size + after:
+        raise InvalidAttributeError(
+            names[0], f"is larger than the padded input ({before + size + after}): undefined"
+        )
+    return Axis.padded(size, kernel, stride, (before, after), rounding).dropping_last()
+
+
+def _empty_window_warnings(pooling: Pooling, coding: _Coding) -> list[str]:
+    axes, warnings = pooling.axes, []
+    if any(axis.windows_before_data for axis in axes):
+        warnings.append("A window wholly before the data gives 0.")
+    all_before = any(axis.windows_before_data == axis.output_size for axis in axes)
+    if all_before or not any(axis.may_start_after_data for axis in axes):
+        return warnings
+    if pooling.kind is PoolKind.MAX:
+        return [*warnings, "A window wholly after the data gives the type's lowest value, not 0."]
+    if pooling.count_pads:
+        return [*warnings, "A window wholly after the data gives 0."]
+    if not coding.quantizations:
+        return [*warnings, "A window wholly after the data gives NaN, not 0."]
+    if any(axis.may_start_after_data and isinstance(axis.size, int) for axis in axes):
+        raise InvalidAttributeError(
+            "m_PaddingMethod",
+            "Exclude gives NaN for a window wholly after the data, and Arm NN aborts on "
+            "quantising that: use IgnoreValue or a smaller pad",
+        )
+    return [*warnings, "Arm NN aborts on sizes that put a window wholly after the data."]
+
+
+def _pool(pooling: Pooling, pool_type: str, exact: bool, builder: Builder, x: ir.Value) -> ir.Value:
+    average = pooling.ordered_average if exact else pooling.average
+    if pool_type == "Average":
+        y = average(builder, x)
+    elif pool_type == "L2":
+        y = builder.op("Sqrt", average(builder, builder.op("Mul", x, x)))
+    else:
+        if not exact:
+            lowest = builder.constant(_LOWEST)
+            x = builder.op("Where", builder.op("Greater", x, lowest), x, lowest)
+        y = pooling.maximum(builder, x, np.float32, empty=_LOWEST)
+    before_data = [axis.windows_before_data for axis in pooling.axes]
+    if not any(before_data):
+        return y
+    rest = builder.slice(y, pooling.positions, before_data, [np.iinfo(np.int64).max] * 3)
+    return builder.pad(rest, pooling.positions, [*before_data, 0, 0, 0], builder.constant(0))

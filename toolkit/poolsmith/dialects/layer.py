@@ -1,0 +1,73 @@
+"""A layer from its description: the JSON form of the dialects' functions."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import onnx
+
+from poolsmith.dialects import acl, arguments, armnn, mindspore, tfjs
+from poolsmith.dialects.lowering import Layer
+from poolsmith.errors import InvalidAttributeError, PoolsmithError
+
+_SYSTEMS: dict[str, dict[str, Callable[..., Layer]]] = {
+    "tfjs": {"avgPool": tfjs.avg_pool, "maxPool": tfjs.max_pool},
+    "mindspore": {"AvgPool": mindspore.avg_pool},
+    "armnn": {"Pooling3d": armnn.pooling3d, "Mean": armnn.mean},
+    "acl": {"CLReduceMean": acl.reduce_mean, "NEPoolingLayer": acl.pooling_layer},
+}
+_TENSOR_FIELDS = ("input_shape", "dtype", "input_quantization", "output_quantization")
+_FIELDS = ("system", "op", "attrs", *_TENSOR_FIELDS, "given_output_shape")
+
+
+def build_layer(description: Mapping[str, Any]) -> onnx.ModelProto:
+    """A model with one input and one output that computes the described layer."""
+    return infer_layer(description).to_onnx()
+
+
+def infer_layer(description: Mapping[str, Any]) -> Layer:
+    """The described layer. Fields that describe none, such as recorded outputs, are ignored."""
+    if not isinstance(description, Mapping):
+        raise PoolsmithError(f"a layer is described by one object with {', '.join(_FIELDS[:5])}")
+    for name in description.keys() - _FIELDS:
+        if meant := get_close_matches(str(name).lower(), _FIELDS, n=1, cutoff=0.85):
+            raise PoolsmithError(f"unknown field {name!r}: did you mean {meant[0]!r}?")
+    system = arguments.choice("system", description.get("system"), _SYSTEMS)
+    function = _SYSTEMS[system][arguments.choice("op", description.get("op"), _SYSTEMS[system])]
+    layer = function(**_arguments(function, description))
+    if (given := description.get("given_output_shape")) is not None:
+        _check_output_shape(layer, given, trim=system == "acl")
+    return layer
+
+
+def _arguments(function: Callable[..., Layer], description: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    attributes = description.get("attrs", {})
+    if not isinstance(attributes, Mapping):
+        raise arguments.refusal("attrs", "an object", attributes)
+    known = [name for name in parameters if name not in _TENSOR_FIELDS]
+    for name in attributes:
+        if name not in known:
+            raise PoolsmithError(f"unknown attribute {name!r}: this layer has {', '.join(known)}")
+    given = dict(attributes)
+    given |= {
+        name: description[name] for name in _TENSOR_FIELDS if description.get(name) is not None
+    }
+    for name in given.keys() - parameters.keys():
+        raise InvalidAttributeError(name, "is given, but this system has no quantised types")
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise InvalidAttributeError(name, "is required")
+    return given
+
+
+def _check_output_shape(layer: Layer, given: object, *, trim: bool) -> None:
+    shapes = [arguments.shape("given_output_shape", given, least_size=0), layer.output_shape]
+    if trim:
+        shapes = [acl.trimmed((1, *shape)) for shape in shapes]
+    if len(shapes[0]) != len(shapes[1]) or any(
+        isinstance(size, int) and isinstance(inferred, int) and size != inferred
+        for size, inferred in zip(*shapes, strict=True)
+    ):
+        raise arguments.refusal("given_output_shape", str(list(layer.output_shape)), given)
