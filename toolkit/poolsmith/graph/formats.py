@@ -8,6 +8,7 @@ from google.protobuf import json_format, message, text_format
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import refuse_lfs_pointer
+from poolsmith.graph.validation import TOO_DEEP
 
 BINARY = "protobuf"
 
@@ -36,15 +37,30 @@ def decode(content: bytes, file_format: str) -> onnx.ModelProto:
             source = content if file_format == BINARY else content.decode("utf-8-sig")
             return serializer.deserialize_proto(source, onnx.ModelProto())
     except _PARSE_ERRORS as error:
+        if "depth" in str(error).lower():
+            raise PoolsmithError(TOO_DEEP) from error
         if file_format == BINARY:
             raise PoolsmithError("the file is truncated, corrupt or not an ONNX model") from error
-        detail = str(error)[:_LONGEST_DETAIL]
+        cause = error.args[0]
+        detail = (cause.decode(errors="replace") if isinstance(cause, bytes) else str(error))[
+            :_LONGEST_DETAIL
+        ]
         raise PoolsmithError(f"the file is not valid {file_format}: {detail}") from error
 
 
 def encode(model: onnx.ModelProto, file_format: str) -> bytes:
     content: bytes = onnx.serialization.registry.get(file_format).serialize_proto(model)
+    if file_format == "onnxtxt":
+        _require_readable(content)
     return content
+
+
+def _require_readable(text: bytes) -> None:
+    """ONNX prints "..." for what its syntax cannot hold, such as 4-bit weights."""
+    try:
+        decode(text, "onnxtxt")
+    except PoolsmithError as error:
+        raise PoolsmithError("the .onnxtxt syntax cannot hold this model: write .onnx") from error
 
 
 def _refuse_other_files(content: bytes) -> None:

@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import external, formats
-from poolsmith.graph.protos import graphs_in
-from poolsmith.graph.validation import check_connected, check_proto
+from poolsmith.graph.protos import refusing_malformed
+from poolsmith.graph.validation import check_connected, check_proto, check_small_tensors
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
@@ -53,23 +53,11 @@ def _read(path: Path) -> onnx.ModelProto:
 
 
 def _to_graph(proto: onnx.ModelProto, file: Path | None) -> ir.Model:
-    check_proto(proto)
-    _refuse_sparse_initializers(proto)
-    try:
+    with refusing_malformed():
+        check_proto(proto)
         external.anchor(proto, file)
+        check_small_tensors(proto)
         model = ir.serde.deserialize_model(proto)
         check_connected(model)
         model.graph.sort()
-    except (ir.serde.SerdeError, ValueError, TypeError) as error:
-        raise PoolsmithError(str(_root_cause(error))) from error
     return model
-
-
-def _refuse_sparse_initializers(proto: onnx.ModelProto) -> None:
-    """onnx-ir would drop them without a word."""
-    if any(graph.sparse_initializer for graph in graphs_in(proto.graph)):
-        raise PoolsmithError("it has sparse initializers, which poolsmith cannot carry over")
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    return _root_cause(error.__cause__) if error.__cause__ else error

@@ -1,8 +1,30 @@
-"""Walks over a model while it is still protobuf."""
+"""The edge between onnx-ir and protobuf, and walks over a model in protobuf."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import onnx
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+
+
+def serialize(model: ir.Model) -> onnx.ModelProto:
+    """The model as protobuf. External tensors keep their absolute locations."""
+    with refusing_malformed("the model is corrupt: "):
+        return ir.serde.serialize_model(model)
+
+
+@contextmanager
+def refusing_malformed(preface: str = "") -> Iterator[None]:
+    """onnx-ir wraps the cause in one error for each level of the model."""
+    try:
+        yield
+    except (ir.serde.SerdeError, ValueError, TypeError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise PoolsmithError(f"{preface}{cause}") from error
 
 
 def subgraphs_of(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:

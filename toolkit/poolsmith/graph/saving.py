@@ -7,13 +7,17 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from poolsmith.errors import PoolsmithError
 from poolsmith.graph import external, formats
 from poolsmith.graph.atomic import replacing, write_atomically
+from poolsmith.graph.protos import serialize
+
+MAX_TEXT_WEIGHTS = 100_000_000
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     """A self-contained ModelProto: external weights are read into it."""
-    proto = ir.serde.serialize_model(model)
+    proto = serialize(model)
     for tensor in external.external_tensors(proto):
         external.inline(tensor)
     return proto
@@ -24,9 +28,9 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     file_format = formats.format_of(path)
     if file_format != formats.BINARY:
-        write_atomically(path, formats.encode(to_proto(model), file_format))
+        write_atomically(path, _text(model, path, file_format))
         return
-    proto = ir.serde.serialize_model(model)
+    proto = serialize(model)
     sources = {external.location_of(tensor) for tensor in external.external_tensors(proto)}
     if sources <= {path.parent.resolve() / f"{path.name}.data"}:
         # There are no external weights, or they are where they belong already.
@@ -38,6 +42,18 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         for tensor in external.external_tensors(proto):
             external.append_to(data_file, data_path.name, tensor)
         model_file.write(proto.SerializeToString())
+
+
+def _text(model: ir.Model, path: Path, file_format: str) -> bytes:
+    tensors = (
+        value.const_value for graph in model.graphs() for value in graph.initializers.values()
+    )
+    try:
+        if sum(tensor.size for tensor in tensors if tensor is not None) > MAX_TEXT_WEIGHTS:
+            raise PoolsmithError(f"a text file holds at most {MAX_TEXT_WEIGHTS:,} weights")
+        return formats.encode(to_proto(model), file_format)
+    except PoolsmithError as error:
+        raise PoolsmithError(f"cannot write {path}: {error}") from error
 
 
 def _data_path(path: Path, sources: set[Path]) -> Path:

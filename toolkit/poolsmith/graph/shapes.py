@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
-from poolsmith.graph.protos import graphs_in
+from poolsmith.graph.protos import graphs_in, serialize
 from poolsmith.graph.stand_ins import substitute
 
 _Facts = tuple[ir.TypeProtocol | None, ir.Shape | None]
@@ -56,7 +56,7 @@ def _infer(model: ir.Model, given: Mapping[ir.Value, _Facts]) -> dict[ir.Value, 
     """What ONNX infers for each computed value, when it is told only `given`."""
     graphs = list(model.graphs())
     with _without_weights(model):
-        scratch = ir.serde.serialize_model(model)
+        scratch = serialize(model)
     _drop_overridable(scratch)
     for graph, proto in zip(graphs, list(graphs_in(scratch.graph)), strict=True):
         _forget(graph, proto, given)

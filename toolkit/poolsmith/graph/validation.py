@@ -5,15 +5,18 @@ outputs with no shape, and operators that onnxruntime adds to the standard domai
 """
 
 from collections.abc import Iterable
+from math import prod
 
 import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph.protos import graphs_in, subgraphs_of
+from poolsmith.graph.external import SMALL_TENSOR_BYTES
+from poolsmith.graph.protos import graphs_in, refusing_malformed, subgraphs_of, tensors_in
 
-MAX_SUBGRAPH_DEPTH = 24
+MAX_SUBGRAPH_DEPTH = 30
 MAX_RANK = 32
+TOO_DEEP = f"its subgraphs nest deeper than the limit of {MAX_SUBGRAPH_DEPTH}"
 
 # A Constant may hold external data, which the checker would look for in the wrong folder.
 _UNCHECKED = {
@@ -36,7 +39,17 @@ def check_proto(model: onnx.ModelProto) -> None:
     for value in model.graph.input:
         if (rank := len(value.type.tensor_type.shape.dim)) > MAX_RANK:
             raise PoolsmithError(f"input '{value.name}' has rank {rank}; the limit is {MAX_RANK}")
+    if any(graph.sparse_initializer for graph in graphs_in(model.graph)):
+        raise PoolsmithError("it has sparse initializers, which poolsmith cannot carry over")
     _check_nodes(model)
+
+
+def check_small_tensors(model: onnx.ModelProto) -> None:
+    """Rules read axes and scales, so those must hold what their shapes promise."""
+    for tensor in tensors_in(model):
+        if tensor.data_location != tensor.EXTERNAL and prod(tensor.dims) <= SMALL_TENSOR_BYTES:
+            with refusing_malformed(f"tensor '{tensor.name}' is corrupt: "):
+                ir.serde.deserialize_tensor(tensor).numpy()
 
 
 def check_connected(model: ir.Model) -> None:
@@ -59,7 +72,7 @@ def _is_defined(value: ir.Value) -> bool:
 
 def _check_depth(nodes: Iterable[onnx.NodeProto], depth: int) -> None:
     if depth > MAX_SUBGRAPH_DEPTH:
-        raise PoolsmithError(f"its subgraphs nest deeper than the limit of {MAX_SUBGRAPH_DEPTH}")
+        raise PoolsmithError(TOO_DEEP)
     for subgraph in subgraphs_of(nodes):
         _check_depth(subgraph.node, depth + 1)
 

@@ -12,6 +12,7 @@ import onnxruntime as ort
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import ModelSource, label_of, load_model
 from poolsmith.graph.external import make_relative
+from poolsmith.graph.protos import serialize
 from poolsmith.runtime.library import get_library_path
 from poolsmith.specs import Array
 
@@ -93,7 +94,7 @@ def _register(options: ort.SessionOptions, path: str | os.PathLike[str]) -> None
 
 
 def _create(model: ir.Model, options: ort.SessionOptions) -> ort.InferenceSession:
-    proto = ir.serde.serialize_model(model)
+    proto = serialize(model)
     if folder := make_relative(proto):
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, str(folder))

@@ -7,14 +7,14 @@ and the spread comes from how the trials differ.
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
 
 import onnx_ir as ir
 
-from poolsmith.runtime.sessions import Feed, open_session, run
+from poolsmith.runtime.sessions import Feed, explained, open_session
 from poolsmith.runtime.statistics import Speedup
 
 Runner = Callable[[], object]
@@ -27,12 +27,12 @@ _SLOW_RUN_SECONDS = 0.25
 _LEAST_TRIALS = 2
 
 
-def contender(model: ir.Model, feeds: Sequence[Feed], *, threads: int, library: bool) -> Contender:
-    """A model in onnxruntime at its default level. One run goes through all of `feeds`."""
+def contender(model: ir.Model, feed: Feed, *, threads: int, library: bool) -> Contender:
+    """A model in onnxruntime at its default level."""
 
     def start() -> Runner:
-        opened = partial(run, open_session(model, library=library, threads=threads))
-        return lambda: [opened(feed) for feed in feeds]
+        opened = open_session(model, library=library, threads=threads)
+        return partial(opened.run, None, dict(feed))
 
     return start
 
@@ -50,7 +50,8 @@ class Race:
         """Adds trials until `done`, or until the next would end after the deadline."""
         while len(self.trials) < most_trials:
             started = self.clock()
-            self.trials.append(self._trial())
+            with explained("run the model"):
+                self.trials.append(self._trial())
             out_of_time = 2 * self.clock() - started > deadline
             if len(self.trials) >= _LEAST_TRIALS and (out_of_time or done()):
                 return

@@ -1,0 +1,82 @@
+import errno
+import os
+import stat
+
+import numpy as np
+import onnx
+import pytest
+
+from poolsmith import PoolsmithError
+from poolsmith.graph import load_model, require_writable, save_model, to_proto, write_atomically
+from tests.graph.builders import computes_like_weighted_model, save_external, weighted_model
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "M.ONNX", "m.onnxtxt", "m.textproto", "m.json"])
+def test_each_format_reads_back(tmp_path, name):
+    save_model(load_model(weighted_model()), tmp_path / name)
+    assert computes_like_weighted_model(to_proto(load_model(tmp_path / name)))
+
+
+def test_text_that_would_lose_weights_is_not_written(tmp_path):
+    model = weighted_model()
+    packed = onnx.helper.make_tensor(
+        "packed", onnx.TensorProto.INT4, [2], np.int8(0).tobytes(), True
+    )
+    model.graph.initializer.append(packed)
+    with pytest.raises(PoolsmithError, match="cannot hold this model"):
+        save_model(load_model(model), tmp_path / "m.onnxtxt")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), PoolsmithError),
+        (KeyboardInterrupt(), KeyboardInterrupt),
+    ],
+)
+@pytest.mark.parametrize("files_completed", [0, 1])
+def test_a_failure_leaves_the_old_files(tmp_path, monkeypatch, failure, raised, files_completed):
+    model = load_model(save_external(tmp_path / "in/m.onnx"))
+    old = {tmp_path / "m.onnx": b"model", tmp_path / "m.onnx.data": b"data"}
+    for path, content in old.items():
+        path.write_bytes(content)
+    completed = []
+
+    def fsync(descriptor):
+        if len(completed) == files_completed:
+            raise failure
+        completed.append(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(raised):
+        save_model(model, tmp_path / "m.onnx")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == old
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    (tmp_path / "f").touch(0o600)
+    write_atomically(tmp_path / "f", "é")
+    assert (tmp_path / "f").read_bytes() == "é".encode()
+    assert stat.S_IMODE((tmp_path / "f").stat().st_mode) == 0o600
+
+
+def test_only_a_file_in_a_folder_is_writable(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path, cause in [
+        (tmp_path / "absent/m.onnx", "there is no folder"),
+        (tmp_path / "pipe/m.onnx", "Not a directory"),
+        (tmp_path / "pipe", "not a file"),
+        (tmp_path, "not a file"),
+    ]:
+        with pytest.raises(PoolsmithError, match=cause):
+            require_writable(path)
+    require_writable(tmp_path / "m.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["pipe"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root writes to any folder")
+def test_a_read_only_folder_is_refused(tmp_path):
+    tmp_path.chmod(0o500)
+    with pytest.raises(PoolsmithError, match="Permission denied"):
+        write_atomically(tmp_path / "m.onnx", b"")
