@@ -1,0 +1,139 @@
+"""Tries every rule wherever it may fit, and gathers the outcomes into sites."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from poolsmith.operators import DOMAIN, OPERATORS
+from poolsmith.rewrite.departures import DEPARTURES, divisor_meets_overhang, pads_reach_kernel
+from poolsmith.rewrite.facts import Facts, op_of, with_nested
+from poolsmith.rewrite.functions import nodes_in_functions
+from poolsmith.rewrite.left_to_runtime import left_to_runtime
+from poolsmith.rewrite.matching import producer
+from poolsmith.rewrite.patches import Call, Patch, parts_of
+from poolsmith.rewrite.preparing import prepare
+from poolsmith.rewrite.reasons import Reason, Refused, require
+from poolsmith.rewrite.rule import Proposal, Rule
+from poolsmith.rewrite.rules import RESPELLINGS, RULES
+from poolsmith.rewrite.sites import Refusal, Rewrite, Site
+from poolsmith.rewrite.subjects import SITE_OPS, Subject, name_of, subject_of
+from poolsmith.specs import PoolSpec
+
+_ANY_RULE = "any"
+_MAX_RANK = 32
+_MAX_SPATIAL_AXES = 3
+
+
+def find_sites(model: ir.Model) -> list[Site]:
+    """Every pooling and reduce site, in the order of the graph. `model` is not changed."""
+    return sites_in(prepare(model), (*RULES, *RESPELLINGS))
+
+
+def sites_in(facts: Facts, rules: Sequence[Rule]) -> list[Site]:
+    rules_at: dict[ir.Node, list[Rule]] = defaultdict(list)
+    for rule in rules:
+        for node in rule.locate(facts):
+            rules_at[node].append(rule)
+    return [
+        _site(key, subject_of(facts, node), rules_at.get(node, ()))
+        for key, node in enumerate([*facts.nodes, *nodes_in_functions(facts.model)])
+        if node in rules_at or node.domain == DOMAIN or op_of(node) in SITE_OPS
+    ]
+
+
+def _site(key: int, subject: Subject, rules: Sequence[Rule]) -> Site:
+    facts, node, spec = subject.facts, subject.node, subject.spec
+    rewrites: list[Rewrite] = []
+    refusals: list[Refusal] = []
+    for rule in () if subject.obstacle else rules:
+        try:
+            for proposal in rule.propose(subject):
+                rewrites.append(_rewrite(rule, subject, proposal))
+        except Refused as refused:
+            refusals.append(Refusal(rule.name, refused.reason))
+    refusals.reverse()  # The most general rule comes last, and its reason explains the most.
+    if reason := subject.obstacle or left_to_runtime(subject):
+        refusals.insert(0, Refusal(_ANY_RULE, reason))
+        # Only a pattern that takes the whole of onnxruntime's fusion can hope to beat it.
+        rewrites = [replace(r, by_default=False) for r in rewrites if len(r.replaces) > 1]
+    x = next(iter(node.inputs), None)
+    return Site(
+        key,
+        name_of(node),
+        node.op_type,
+        spec,
+        None if x is None else facts.shape(x),
+        spec.output_shape if spec else facts.shape(subject.y),
+        tuple(rewrites),
+        tuple(refusals),
+        _warnings(subject),
+        node,
+    )
+
+
+def _rewrite(rule: Rule, subject: Subject, proposal: Proposal) -> Rewrite:
+    facts, patch = subject.facts, proposal.patch
+    parts = list(parts_of(patch.values()))
+    reads = frozenset(part for part in parts if isinstance(part, ir.Value))
+    ours = next((part for part in parts if isinstance(part, Call) and part.domain), None)
+    if ours is not None:
+        _require_kernel(subject, ours)
+    replaced = _replaced(facts, patch, reads)
+    require(subject.node in replaced, Reason.SHARED)
+    return Rewrite(
+        rule.name,
+        facts.keys[subject.node],
+        frozenset(facts.keys[node] for node in replaced),
+        ours.op_type if ours else None,
+        ours.attributes if ours else {},
+        proposal.by_default,
+        patch,
+        reads,
+        facts,
+    )
+
+
+def _require_kernel(subject: Subject, call: Call) -> None:
+    """The limits that all kernels share, so that no rule has to repeat them."""
+    x = next(part for part in parts_of(call.inputs[:1]) if isinstance(part, ir.Value))
+    dtype = subject.dtype if x is subject.x else x.dtype
+    require(dtype is not None, Reason.UNKNOWN_TYPE)
+    require(dtype in OPERATORS[call.op_type].types, Reason.TYPE)
+    spatial_axes = len(call.attributes.get("kernel_shape", ()))
+    rank = subject.facts.rank(x) or 0
+    require(spatial_axes <= _MAX_SPATIAL_AXES and rank <= _MAX_RANK, Reason.TOO_MANY_AXES)
+
+
+def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.Node]:
+    """The nodes that nothing would need if only this patch were applied."""
+    released: Counter[ir.Value] = Counter()
+
+    def is_unneeded(value: ir.Value) -> bool:
+        return value in patch or (value not in reads and released[value] == facts.use_count(value))
+
+    replaced: set[ir.Node] = set()
+    pending = list(patch)
+    while pending:
+        node = pending.pop().producer()
+        if node is None or node in replaced or not all(map(is_unneeded, node.outputs)):
+            continue
+        replaced.add(node)
+        for value in (value for inner in with_nested(node) for value in inner.inputs):
+            if value is not None and value not in facts.constants:
+                released[value] += 1
+                pending.append(value)
+    return replaced
+
+
+def _warnings(subject: Subject) -> tuple[str, ...]:
+    if subject.obstacle in DEPARTURES:
+        return (str(subject.obstacle),)
+    if not isinstance(subject.spec, PoolSpec):
+        return ()
+    if pads_reach_kernel(subject.spec):
+        return ("onnxruntime refuses pads as large as the kernel, so only our kernel can run this",)
+    if producer(subject.x, "DequantizeLinear") and divisor_meets_overhang(subject.spec):
+        return (str(Reason.OVERHANG_COUNTED),)
+    return ()

@@ -1,0 +1,105 @@
+"""Small questions that patterns are made of. Each accepts every spelling of one meaning."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from poolsmith.rewrite.facts import Facts, op_of, subgraphs_of
+from poolsmith.specs import Shape
+
+VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+"""Operators that keep every element and their order."""
+
+
+def producer(value: ir.Value | None, *ops: str) -> ir.Node | None:
+    node = value.producer() if value is not None else None
+    return node if node is not None and op_of(node) in ops else None
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def other_operand(node: ir.Node, value: ir.Value) -> ir.Value:
+    first, last = operands(node)[0], operands(node)[-1]
+    return last if first is value else first
+
+
+def either_order(node: ir.Node | None) -> Iterator[tuple[ir.Value, ir.Value]]:
+    if node is not None and len(pair := operands(node)) == 2:
+        yield pair[0], pair[1]
+        yield pair[1], pair[0]
+
+
+def before(value: ir.Value, *ops: str) -> ir.Value:
+    """The input of the run of these operators that ends in `value`."""
+    while node := producer(value, *ops):
+        value = operands(node)[0]
+    return value
+
+
+def before_views(value: ir.Value) -> ir.Value:
+    """Also sees through the If that PyTorch's older exporter makes of `squeeze`."""
+    value = before(value, *VIEWS)
+    while (choice := producer(value, "If")) and len(choice.outputs) == 1:
+        sources = {before_views(branch.outputs[0]) for branch in subgraphs_of(choice)}
+        if len(sources) != 1:
+            break
+        (value,) = sources
+    return value
+
+
+def scalar(facts: Facts, value: ir.Value | None, *, beside: ir.Value | None = None) -> float | None:
+    """A constant of one element. Broadcasting it with `beside` must not add an axis."""
+    array = facts.constant(value)
+    if array is None or array.size != 1 or array.dtype.kind not in "biuf":
+        return None
+    if beside is not None and array.ndim > (facts.rank(beside) or 0):
+        return None
+    return float(array.item())
+
+
+def with_scalar(facts: Facts, value: ir.Value, op: str) -> tuple[ir.Value, float] | None:
+    """`(x, c)` if `value` is `x op c`, or `c op x` for an operator where order does not matter."""
+    for x, constant in either_order(producer(value, op)):
+        if (number := scalar(facts, constant, beside=x)) is not None:
+            return x, number
+        if op not in ("Add", "Max", "Mul"):
+            break
+    return None
+
+
+def scaled(facts: Facts, value: ir.Value) -> tuple[ir.Value, float]:
+    """`(x, c)` such that `value` is `x * c`."""
+    if product := with_scalar(facts, value, "Mul"):
+        return product
+    quotient = with_scalar(facts, value, "Div")
+    return (quotient[0], 1 / quotient[1]) if quotient and quotient[1] else (value, 1.0)
+
+
+def squared(facts: Facts, value: ir.Value) -> ir.Value | None:
+    """The x of which `value` is the square."""
+    if (product := producer(value, "Mul")) and product.inputs[0] is product.inputs[1]:
+        return product.inputs[0]
+    power = with_scalar(facts, value, "Pow")
+    return power[0] if power and power[1] == 2 else None
+
+
+def permutation(node: ir.Node | None) -> list[int] | None:
+    """Of a Transpose that states it."""
+    perm = node.attributes.get_ints("perm") if node is not None else None
+    return list(perm) if perm and sorted(perm) == list(range(len(perm))) else None
+
+
+def inverse(perm: list[int]) -> list[int]:
+    return sorted(range(len(perm)), key=perm.__getitem__)
+
+
+def transposed_users(facts: Facts, value: ir.Value, perm: list[int]) -> list[ir.Value]:
+    users = facts.users(value, "Transpose")
+    return [node.outputs[0] for node in users if permutation(node) == perm]
+
+
+def same_shape(a: Shape | None, b: Shape | None) -> bool:
+    """Whether they are equal whatever their symbols stand for."""
+    return a is not None and a == b and None not in a

@@ -1,0 +1,60 @@
+"""Why a node is left alone, or why a rule that nearly fits it does not apply."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    # The node itself.
+    ALREADY_NATIVE = "it is already a poolsmith operator"
+    OPSET = "the model's opset is below 7, or newer than the installed onnx"
+    FUNCTION_NOT_INLINED = "its function takes a graph, or imports another opset than the model"
+    RUNTIME_AXES = "its axes are known only at run time"
+    UNKNOWN_TYPE = "its element type is unknown"
+    TYPE = "no kernel takes its element type"
+    TOO_MANY_AXES = "kernels take at most 3 spatial axes, and rank 32"
+    FOLDED_BY_RUNTIME = "it reads only constants or a shape, which onnxruntime can fold"
+    FUSED_BY_RUNTIME = "onnxruntime fuses it into a layer normalisation"
+
+    # onnxruntime and the ONNX text disagree on the windows.
+    SAME_WITH_DILATION = "onnxruntime sizes SAME padding without the dilation, unlike the ONNX text"
+    VALID_WITH_CEIL = "onnxruntime applies ceil_mode to VALID padding, unlike the ONNX text"
+    NEGATIVE_SAME_PADDING = "SAME padding comes out negative, and onnxruntime then crops or fails"
+    KERNEL_BEYOND_INPUT = "the kernel is larger than the padded input, which onnxruntime miscounts"
+    EMPTY_WINDOW = "a window holds no data, and onnxruntime makes up a value for it"
+    OVERHANG_COUNTED = "onnxruntime's quantised average counts cells beyond the pads in its divisor"
+
+    # Any pattern.
+    SHARED = "other nodes need a value inside the pattern, so the work would be done twice"
+    CHANGES_SHAPE = "the pool's output does not have the shape of its input"
+    BROADCAST = "its operands are not known to have matching shapes"
+
+    # One pattern each.
+    PAD_NOT_CONSTANT = "the Pad's amounts or value are known only at run time"
+    PAD_NOT_SPATIAL = "the Pad crops, or pads the batch or the channels"
+    PAD_VALUE = "the Pad's cells can change the result, and the pool's own padding cannot"
+    PAD_DIVISOR = "the Pad's cells count in the divisor, and the pool's own padding does not"
+    PAD_TOO_WIDE = "the folded padding would not be smaller than the kernel"
+    PAD_MOVES_WINDOWS = "folding the Pad could change where the windows are, or how many"
+    INDICES = "the pool's indices are used, and would change"
+    NOT_PER_TENSOR = "the quantisation is not 8-bit with one float32 scale for the whole tensor"
+    NOT_A_THRESHOLD = "the comparison does not tell 0 from 1"
+    OFF_CENTRE = "a window does not hold the cell that it is compared with"
+    EXPONENT = "an exponent is not a single float32 number"
+    SCATTERED_AXES = "the normalised axes are not adjacent"
+    MASK_SHAPE = "the mask does not hold one weight for each position up to the averaged axis"
+    LRN_WINDOW = "the window is not an odd, centred run of channels"
+    LRN_CONSTANTS = "onnxruntime's own LRN, the fallback, needs a positive alpha and beta"
+    NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
+    TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
+
+
+class Refused(Exception):  # noqa: N818
+    """Raised by a rule that has found its pattern, but must not rewrite it."""
+
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+def require(condition: object, reason: Reason) -> None:
+    if not condition:
+        raise Refused(reason)

@@ -1,0 +1,41 @@
+"""Stock nodes whose spelling depends on the opset, and the attributes that our operators take."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from poolsmith.dialects.onnx import GLOBAL_POOLS, pool_attributes, pool_spec
+from poolsmith.rewrite.facts import Facts
+from poolsmith.rewrite.patches import Call, Operand, integers, stock
+from poolsmith.rewrite.subjects import QLINEAR_POOLS, Subject
+from poolsmith.specs import PoolSpec, ReduceSpec
+
+_AXES_BECOME_AN_INPUT = {"ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
+_OTHER_REDUCTIONS_FOLLOW = 18
+
+
+def over_axes(facts: Facts, op_type: str, x: Operand, axes: Iterable[int], **others: Any) -> Call:
+    """A reduction, a Squeeze or an Unsqueeze."""
+    if facts.opset < _AXES_BECOME_AN_INPUT.get(op_type, _OTHER_REDUCTIONS_FOLLOW):
+        return stock(op_type, x, axes=list(axes), **others)
+    return stock(op_type, x, integers(axes), **others)
+
+
+def with_dims_of(facts: Facts, spec: ReduceSpec, kept: Operand) -> Operand:
+    """A result that has kept its reduced axes, in the shape that `spec` gives."""
+    return kept if spec.keepdims else over_axes(facts, "Squeeze", kept, spec.axes)
+
+
+def native_attributes(subject: Subject) -> dict[str, Any]:
+    """They rest on the input's rank at most, so they stay right if its sizes are changed."""
+    spec, given, node = subject.spec, subject.attributes, subject.node
+    layout = {"channels_last": given["channels_last"]} if "channels_last" in given else {}
+    if isinstance(spec, PoolSpec):
+        any_size = (None,) * len(spec.input_shape)
+        return pool_attributes(pool_spec(spec.kind, given, any_size)) | layout
+    if node.op_type in GLOBAL_POOLS or f"{node.domain}.{node.op_type}" in QLINEAR_POOLS:
+        return ({"p": given["p"]} if "p" in given else {}) | layout
+    axes = list(spec.axes if spec else given.get("axes", ()))
+    attributes = {"axes": axes, "keepdims": int(bool(given.get("keepdims", 1)))}
+    if not axes and given.get("noop_with_empty_axes"):
+        attributes["noop_with_empty_axes"] = 1
+    return attributes
