@@ -15,6 +15,7 @@ from poolsmith.cli.layer import layer
 from poolsmith.cli.lib import lib
 from poolsmith.cli.output import complain
 from poolsmith.cli.supervisor import supervise
+from poolsmith.cli.verify import verify
 from poolsmith.errors import PoolsmithError
 
 
@@ -35,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (convert, layer, lib):
+for command in (convert, verify, layer, lib):
     app.command()(command)
 
 

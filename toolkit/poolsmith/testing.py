@@ -1,0 +1,17 @@
+"""For users' own test suites."""
+
+from typing import Any
+
+from poolsmith.graph import ModelSource
+from poolsmith.verifier import VerifyResult, describe, verify
+
+__all__ = ["assert_equivalent"]
+
+
+def assert_equivalent(a: ModelSource, b: ModelSource, **options: Any) -> VerifyResult:
+    """Fails if the models differ, or if nothing could be proved. Takes the options of `verify`."""
+    __tracebackhide__ = True  # pytest then points at the caller.
+    result = verify(a, b, **options)
+    if not result.equal:
+        raise AssertionError(describe(result))
+    return result

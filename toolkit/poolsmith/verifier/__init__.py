@@ -1,0 +1,26 @@
+"""Do two models compute the same thing, and if not, where do they first part?"""
+
+from poolsmith.verifier.result import (
+    Mismatch,
+    NodeInfo,
+    OutputCheck,
+    SiteCheck,
+    Step,
+    Verdict,
+    VerifyResult,
+)
+from poolsmith.verifier.text import describe
+from poolsmith.verifier.verification import verify, verify_graphs
+
+__all__ = [
+    "Mismatch",
+    "NodeInfo",
+    "OutputCheck",
+    "SiteCheck",
+    "Step",
+    "Verdict",
+    "VerifyResult",
+    "describe",
+    "verify",
+    "verify_graphs",
+]

@@ -1,0 +1,71 @@
+"""What a model says about its inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.specs import Array, Shape
+
+Feeds = Mapping[str, Array]
+
+MAX_INPUT_BYTES = 2**30
+"""The most that is generated for one sample."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One input. A shape of None leaves even the rank open."""
+
+    name: str
+    dtype: ir.DataType
+    shape: Shape | None
+
+    def allows(self, shape: Sequence[int]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            size == dim for size, dim in zip(shape, self.shape, strict=True) if isinstance(dim, int)
+        )
+
+    def narrowed(self, other: "Declared") -> "Declared":
+        """The same input with the sizes that only `other` fixes."""
+        if self.shape is None or other.shape is None:
+            return replace(self, shape=other.shape if self.shape is None else self.shape)
+        if len(self.shape) != len(other.shape):
+            return self
+        shape = tuple(
+            theirs if isinstance(theirs, int) and not isinstance(ours, int) else ours
+            for ours, theirs in zip(self.shape, other.shape, strict=True)
+        )
+        return replace(self, shape=shape)
+
+
+def declare(value: ir.Value) -> Declared:
+    if not isinstance(value.type, ir.TensorType):
+        raise PoolsmithError(f"input '{value.name}' is not a tensor: only tensors can be fed")
+    shape = None if value.shape is None else tuple(map(_dim, value.shape))
+    return Declared(str(value.name), value.type.dtype, shape)
+
+
+def require_known(names: Iterable[str], inputs: Iterable[str], origin: str) -> None:
+    known = list(inputs)
+    if unknown := [name for name in names if name not in known]:
+        raise PoolsmithError(
+            f"{origin}: the model has no input {quoted(unknown)}; it takes {quoted(known)}"
+        )
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+def shape_text(shape: Shape | Sequence[int]) -> str:
+    return f"[{','.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def _dim(dim: int | ir.SymbolicDim) -> int | str | None:
+    if isinstance(dim, int):
+        return dim if dim >= 0 else None
+    return dim.value if dim.value not in ("", "?") else None

@@ -1,0 +1,142 @@
+"""What an input is for, judged by the nodes that it reaches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import onnx_ir as ir
+
+
+class Use(Enum):
+    DATA = auto()
+    INDEX = auto()
+    MASK = auto()
+    LENGTH = auto()
+    """How much of a padded sequence is real."""
+    COUNT = auto()
+    """A size or a number of repeats."""
+
+
+@dataclass(frozen=True)
+class Role:
+    use: Use
+    rows: int | None = None
+    """For an index, the size of the smallest table that it reaches."""
+
+
+_CARRIERS = frozenset(
+    {"Cast", "CastLike", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"}
+    | {"Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
+)
+"""Operators whose outputs hold the values of their first input."""
+
+_INDEXED = frozenset(
+    {"Gather", "GatherElements", "GatherND", "GatherBlockQuantized"}
+    | {"Scatter", "ScatterElements", "ScatterND"}
+)
+_COUNTS = frozenset(
+    {("ConstantOfShape", 0), ("Expand", 1), ("Loop", 0), ("Range", 1), ("Reshape", 1)}
+    | {("Resize", 3), ("Slice", 1), ("Slice", 2), ("Tile", 1), ("TopK", 1)}
+)
+_LENGTHS = frozenset({("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1)})
+_MASKS = frozenset({("Attention", 3), ("EmbedLayerNormalization", 7), ("MultiHeadAttention", 4)})
+_ORDERINGS = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+
+
+def role_of(value: ir.Value) -> Role:
+    name = str(value.name).lower()
+    if value.dtype is ir.DataType.BOOL:
+        return Role(Use.MASK)
+    if value.dtype is None or not value.dtype.is_integer():
+        return Role(Use.MASK if "mask" in name else Use.DATA)
+
+    uses = list(_uses(value))
+    if tables := [rows for use in uses if (rows := _table_rows(*use))]:
+        return Role(Use.INDEX, min(tables))
+    places = {(node.op_type, index) for node, index in uses}
+    if "mask" in name or places & _MASKS:
+        return Role(Use.MASK)
+    per_row = value.shape is not None and len(value.shape) <= 1
+    if places & _LENGTHS or (per_row and ("len" in name or _is_ordered(uses))):
+        return Role(Use.LENGTH)
+    if places & _COUNTS:
+        return Role(Use.COUNT)
+    if any(_gates(node, index, value.dtype) for node, index in uses):
+        return Role(Use.MASK)
+    return Role(Use.DATA)
+
+
+def required_sizes(value: ir.Value) -> dict[int, int]:
+    """The sizes, by axis, that the weights of the first layer leave no choice about."""
+    for node, index in value.uses():
+        weights = node.inputs[1] if index == 0 and len(node.inputs) > 1 else None
+        if weights is None or not (shape := weights.shape) or not shape.is_static():
+            continue
+        if node.op_type == "Conv":
+            return {1: shape.numpy()[1] * node.attributes.get_int("group", 1)}
+        if node.op_type == "MatMul" and value.shape and len(shape) > 1:
+            return {len(value.shape) - 1: shape.numpy()[-2]}
+    return {}
+
+
+def _uses(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
+    """Every use of the input's values, wherever they have been moved to."""
+    pending, seen = [value], {value}
+    while pending:
+        for use in pending.pop().uses():
+            yield use
+            if _carries(*use):
+                pending += (output for output in use.node.outputs if output not in seen)
+                seen.update(use.node.outputs)
+
+
+def _carries(node: ir.Node, index: int) -> bool:
+    if node.op_type == "Where":
+        return index > 0
+    if node.op_type == "Add":  # The wrap-around of a negative index, or an offset into a table.
+        dtype = node.outputs[0].dtype
+        return dtype is not None and dtype.is_integer()
+    return node.op_type == "Concat" or (node.op_type in _CARRIERS and index == 0)
+
+
+def _table_rows(node: ir.Node, index: int) -> int | None:
+    if node.op_type == "EmbedLayerNormalization" and index in (0, 1, 8):
+        return _size(node.inputs[{0: 2, 1: 4, 8: 3}[index]], 0)
+    if node.op_type == "OneHot" and index == 0 and node.inputs[1] is not None:
+        depth = ir.convenience.get_const_tensor(node.inputs[1])
+        return 2 if depth is None else int(depth.numpy().item())
+    if node.op_type not in _INDEXED or index != 1:
+        return None
+    table, indices = node.inputs[:2]
+    if not node.op_type.endswith("ND"):
+        return _size(table, node.attributes.get_int("axis", 0))
+    first = node.attributes.get_int("batch_dims", 0)
+    return min(_size(table, first + axis) for axis in range(_size(indices, -1)))
+
+
+def _size(value: ir.Value | None, axis: int) -> int:
+    """The size of an axis. One that is known only at run time is taken to be small."""
+    shape = value.shape if value is not None else None
+    size = shape[axis] if shape and -len(shape) <= axis < len(shape) else None
+    return size if isinstance(size, int) else 2
+
+
+def _is_ordered(uses: list[tuple[ir.Node, int]]) -> bool:
+    return any(node.op_type in _ORDERINGS for node, _ in uses)
+
+
+def _gates(node: ir.Node, index: int, dtype: ir.DataType) -> bool:
+    """Whether the node takes these integers for yes or no."""
+    if node.op_type == "Cast":
+        return node.attributes.get_int("to") == ir.DataType.BOOL
+    if node.op_type not in ("Equal", "Mul", "Sub") or (other := node.inputs[1 - index]) is None:
+        return False
+    constant = ir.convenience.get_const_tensor(other)
+    if node.op_type == "Mul":
+        # Bytes that are scaled are more likely an image.
+        is_real = other.dtype is not None and other.dtype.is_floating_point()
+        return constant is None and is_real and dtype.itemsize > 1
+    if constant is None or constant.size != 1:
+        return False
+    number = constant.numpy().item()
+    return number in (0, 1) if node.op_type == "Equal" else index == 1 and number == 1

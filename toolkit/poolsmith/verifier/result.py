@@ -1,0 +1,143 @@
+"""What a verification found."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from math import isfinite
+from typing import Any, Self
+
+import onnx_ir as ir
+
+from poolsmith.verifier.inputs import Skipped
+
+
+class Verdict(StrEnum):
+    EQUAL = "equal"
+    DIFFERENT = "different"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Culprit(StrEnum):
+    """Which of the three ways to compute one of our nodes disagrees with the other two."""
+
+    KERNEL = "the native kernel"
+    BODY = "the function body stored in the file"
+    STOCK = "stock onnxruntime"
+    REFERENCE = "poolsmith's reference"
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    name: str
+    """Empty for an unnamed node, which is known by its output."""
+    op: str
+    output: str
+
+    @classmethod
+    def of(cls, node: ir.Node) -> Self:
+        op = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
+        return cls(node.name or "", op, next((out.name for out in node.outputs if out.name), ""))
+
+    def __str__(self) -> str:
+        return f"{self.op} '{self.name}'" if self.name else f"{self.op} -> '{self.output}'"
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """One output, at its worst over all samples."""
+
+    name: str
+    max_error: float
+    scale: float
+    """The largest magnitude in A."""
+    excess: float
+    """The largest error as a multiple of its tolerance."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One tensor that a changed node gives, or that a difference has reached."""
+
+    node: NodeInfo
+    position: int
+    """The node's place in B."""
+    max_error: float
+    excess: float
+
+
+@dataclass(frozen=True)
+class SiteCheck:
+    """One of our nodes, run alone. The errors are from the reference."""
+
+    model: str
+    node: NodeInfo
+    kernel: str | None
+    """The kernel that ran, or None if that could not be confirmed."""
+    native_error: float | None
+    body_error: float | None
+    culprit: Culprit | None = None
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The first tensor that differs."""
+
+    tensor: str
+    node_a: NodeInfo | None
+    node_b: NodeInfo | None
+    problem: str
+    sample: str | None = None
+    changes: tuple[str, ...] = ()
+    """How the two nodes differ: attributes, weights and wiring."""
+    max_error: float | None = None
+    location: str | None = None
+    blame: str | None = None
+    """Which side is off, where that can be told."""
+    heat_map: tuple[tuple[float, ...], ...] = ()
+    """Errors as a share of the largest, over the last two spatial axes."""
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    verdict: Verdict
+    summary: str
+    holds: bool
+    """Whether B may replace A: it is equal, or every change in it was proved right on its own."""
+    a: str
+    b: str
+    samples: tuple[str, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    outputs: tuple[OutputCheck, ...] = ()
+    steps: tuple[Step, ...] = ()
+    sites: tuple[SiteCheck, ...] = ()
+    mismatch: Mismatch | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def equal(self) -> bool:
+        return self.verdict is Verdict.EQUAL
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.EQUAL: 0, Verdict.DIFFERENT: 1, Verdict.INCONCLUSIVE: 3}[self.verdict]
+
+    @property
+    def max_error(self) -> float:
+        """The largest absolute error in any output."""
+        return max((output.max_error for output in self.outputs), default=0.0)
+
+    def __bool__(self) -> bool:
+        """So that `assert verify(a, b)` can fail."""
+        return self.equal
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON holds it. An error that has no finite size is None."""
+        document = asdict(self, dict_factory=_for_json)
+        return document | {"equal": self.equal, "max_error": _finite(self.max_error)}
+
+
+def _for_json(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: _finite(value) for name, value in fields if name != "heat_map"}
+
+
+def _finite(value: object) -> object:
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,0 +1,91 @@
+"""A result as one screen of plain text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import isfinite
+
+from poolsmith.verifier.result import Mismatch, Verdict, VerifyResult
+
+_MOST_ROWS = 6
+_LONGEST_REASON = 160
+
+Row = tuple[str, str]
+
+
+def describe(result: VerifyResult) -> str:
+    return "\n".join(lines_of(result))
+
+
+def lines_of(result: VerifyResult) -> list[str]:
+    rows = [*mismatch_rows(result.mismatch)] if result.mismatch else [*_evidence(result)]
+    rows += _labelled("skipped", _skipped(result))
+    width = max((len(label) for label, _ in rows), default=0)
+    table = [f"  {label:{width}}  {text}" for label, text in rows]
+    return [result.summary, *table, *result.notes]
+
+
+def mismatch_rows(mismatch: Mismatch) -> Iterator[Row]:
+    if not mismatch.node_a and not mismatch.node_b:
+        return iter([("sample", mismatch.sample)] if mismatch.sample else [])
+    rows = [
+        ("tensor", f"'{mismatch.tensor}'"),
+        ("in A", mismatch.node_a),
+        ("in B", mismatch.node_b),
+        *_labelled("changed", mismatch.changes),
+        ("error", mismatch.problem),
+        ("where", mismatch.location),
+        ("sample", mismatch.sample),
+        ("cause", mismatch.blame),
+    ]
+    return ((label, str(text)) for label, text in rows if text)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "not run"
+    return f"{value:.3g}" if isfinite(value) else "unbounded"
+
+
+def _evidence(result: VerifyResult) -> Iterator[Row]:
+    worst_first = sorted(result.outputs, key=lambda output: -output.excess)
+    outputs = [
+        f"'{output.name}': largest error {number(output.max_error)}, "
+        f"in values up to {number(output.scale)}"
+        for output in worst_first
+    ]
+    if result.verdict is Verdict.EQUAL:
+        yield from _labelled("output", outputs)
+    if result.steps:
+        yield "inside", f"{_count(len(result.steps), 'tensor')} of changed nodes compared"
+    if confirmed := [site for site in result.sites if site.kernel]:
+        error = max(site.native_error or 0.0 for site in confirmed)
+        nodes = _count(len(confirmed), "native node")
+        yield "kernels", f"{nodes} run alone; largest error from the reference {number(error)}"
+    yield from _labelled("samples", result.samples)
+
+
+def _skipped(result: VerifyResult) -> list[str]:
+    """Samples of one size are mostly rejected for one reason."""
+    counts = Counter(skipped.reason for skipped in result.skipped)
+    first = {skipped.reason: skipped.sample for skipped in reversed(result.skipped)}
+    return [
+        f"{first[reason]}{f' and {count - 1} more' if count > 1 else ''}: {_brief(reason)}"
+        for reason, count in counts.items()
+    ]
+
+
+def _brief(reason: str) -> str:
+    """onnxruntime ends its messages with the cause."""
+    cause = " ".join(reason.rpartition("Status Message:")[2].split())
+    return cause if len(cause) <= _LONGEST_REASON else f"{cause[:_LONGEST_REASON]}..."
+
+
+def _labelled(label: str, texts: Sequence[str]) -> list[Row]:
+    shown = list(texts[:_MOST_ROWS])
+    if len(texts) > _MOST_ROWS:
+        shown.append(f"and {len(texts) - _MOST_ROWS} more")
+    return [(label if index == 0 else "", text) for index, text in enumerate(shown)]
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,188 @@
+"""A whole verification, from two models to a verdict."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx_ir as ir
+
+from poolsmith.graph import ModelSource, copy_model, infer_shapes, label_of, load_model
+from poolsmith.verifier import interface
+from poolsmith.verifier.comparison import DEFAULT_TOLERANCE, Tolerance
+from poolsmith.verifier.examination import Examiner, Fault
+from poolsmith.verifier.inputs import Feeds, InputOptions, InputSource, Skipped, accepted_samples
+from poolsmith.verifier.inputs.values import Range
+from poolsmith.verifier.outputs import named_outputs
+from poolsmith.verifier.randomness import draws_random_numbers, pin_seeds
+from poolsmith.verifier.repro import smallest_pair, write_repro
+from poolsmith.verifier.result import Mismatch, NodeInfo, Verdict, VerifyResult
+from poolsmith.verifier.subject import Subject
+
+_PathLike = str | os.PathLike[str]
+
+
+def verify(
+    a: ModelSource,
+    b: ModelSource,
+    *,
+    inputs: InputSource | Sequence[InputSource] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    ranges: Mapping[str, Range] | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    rtol: float | None = None,
+    atol: float | None = None,
+    libraries: Sequence[_PathLike] = (),
+    save_repro: _PathLike | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> VerifyResult:
+    """Whether model `b` computes what model `a` does, and if not, where they first part.
+
+    `inputs` replaces the generated samples; `shapes` and `ranges` narrow them, by input name.
+    With `rtol` or `atol`, outputs are held to that tolerance and to nothing else.
+    `libraries` are other custom-op libraries. `save_repro` is a folder for the smallest pair of
+    models that shows a mismatch.
+    """
+    options, tolerance = InputOptions(inputs, shapes, ranges, seed), Tolerance(rtol, atol)
+    return verify_graphs(
+        load_model(a),
+        load_model(b),
+        options,
+        threads=threads,
+        tolerance=tolerance,
+        libraries=libraries,
+        save_repro=save_repro,
+        progress=progress,
+        names=(label_of(a), label_of(b)),
+    )
+
+
+def verify_graphs(
+    a: ir.Model,
+    b: ir.Model,
+    options: InputOptions | None = None,
+    *,
+    threads: int = 1,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    libraries: Sequence[_PathLike] = (),
+    save_repro: _PathLike | None = None,
+    progress: Callable[[str], object] | None = None,
+    names: tuple[str, str] = ("the source", "the result"),
+) -> VerifyResult:
+    """`verify` for loaded models, which are left as they are."""
+    options = options or InputOptions()
+    if mismatch := interface.incompatibility(a, b):
+        return VerifyResult(Verdict.DIFFERENT, _differs(mismatch), False, *names, mismatch=mismatch)
+    subject_a, subject_b = (
+        Subject(label, name, _prepared(model), threads, libraries)
+        for label, name, model in zip("AB", names, (a, b), strict=True)
+    )
+    examiner = Examiner(subject_a, subject_b, tolerance)
+    samples: list[str] = []
+    skipped: list[Skipped] = []
+    set_aside: tuple[Fault, Feeds] | None = None
+    found: tuple[Fault, Feeds] | None = None
+
+    accepted = accepted_samples(examiner.a.model, options, examiner.run_a, skipped, also_fits=b)
+    for sample, feeds, results in accepted:
+        if progress:
+            progress(f"verifying on {sample.label}")
+        if not (fault := examiner.examine(feeds, named_outputs(examiner.a, results))):
+            samples.append(sample.label)
+            continue
+        fault = replace(fault, mismatch=replace(fault.mismatch, sample=sample.label))
+        if fault.needs_nan and not options.sources:
+            # Most likely the root or the logarithm of a number that real inputs never give.
+            skipped.append(Skipped(sample.label, f"it leads to NaN. {fault.mismatch.blame}"))
+            set_aside = set_aside or (fault, feeds)
+            continue
+        samples.append(sample.label)
+        found = fault, feeds
+        break
+
+    found = found or (None if samples else set_aside)
+    mismatch = found[0].mismatch if found else interface.dropped_input(a, b)
+    verdict, summary, holds = _judge(examiner, mismatch, len(samples))
+    notes = [*interface.fixed_sizes(a, b), *_notes(examiner, verdict)]
+    if found and save_repro is not None:
+        notes.append(_save_repro(examiner, *found, Path(save_repro)))
+    return VerifyResult(
+        verdict,
+        summary,
+        holds,
+        *names,
+        samples=tuple(samples),
+        skipped=tuple(skipped),
+        outputs=tuple(examiner.outputs.checks.values()),
+        steps=examiner.traces.steps,
+        sites=examiner.sites.checks,
+        mismatch=mismatch,
+        notes=tuple(notes),
+    )
+
+
+def _prepared(model: ir.Model) -> ir.Model:
+    private = copy_model(model)
+    pin_seeds(private)
+    infer_shapes(private)
+    return private
+
+
+def _judge(
+    examiner: Examiner, mismatch: Mismatch | None, samples: int
+) -> tuple[Verdict, str, bool]:
+    """The verdict, a sentence on it, and whether B may replace A."""
+    if mismatch:
+        return Verdict.DIFFERENT, _differs(mismatch), False
+    if examiner.lost_to_chance:
+        why = "the models draw different random numbers, so their outputs cannot be compared."
+    elif examiner.outputs.proves_nothing:
+        why = f"{_uninformative(examiner)}. Give real inputs with --inputs, or a --range."
+    else:
+        count = "the 1 sample" if samples == 1 else f"all {samples} samples"
+        return Verdict.EQUAL, f"The models agree on {count}.", True
+    holds = examiner.traces.proves_changes and examiner.sites.all_ran
+    return Verdict.INCONCLUSIVE, f"Nothing was proved: {why}", holds
+
+
+def _differs(mismatch: Mismatch) -> str:
+    if node := mismatch.node_b or mismatch.node_a:
+        return f"The models differ, first at {node}."
+    return f"The models differ: {mismatch.problem}."
+
+
+def _uninformative(examiner: Examiner) -> str:
+    reasons = examiner.outputs.uninformative()
+    return "; ".join(f"output '{name}' is {reason}" for name, reason in reasons.items())
+
+
+def _notes(examiner: Examiner, verdict: Verdict) -> Iterator[str]:
+    for subject in (examiner.a, examiner.b):
+        nodes = (inner for node in subject.model.graph for inner in subject.within(node))
+        if random := next(filter(draws_random_numbers, nodes), None):
+            yield (
+                f"{subject.label} draws random numbers in {NodeInfo.of(random)}. "
+                "Nodes without a seed were given the same one in both models."
+            )
+            break
+    if verdict is Verdict.DIFFERENT:
+        return
+    if verdict is Verdict.EQUAL and (uninformative := _uninformative(examiner)):
+        yield f"Some outputs prove nothing: {uninformative}."
+    if gap := examiner.traces.gap:
+        yield f"Only the outputs were compared in full: {gap}."
+    yield from examiner.notes
+    yield from examiner.sites.notes
+
+
+def _save_repro(examiner: Examiner, fault: Fault, feeds: Feeds, folder: Path) -> str:
+    a, b = examiner.a, examiner.b
+    if fault.value and (small := smallest_pair(examiner.tracer, fault.value, feeds)):
+        options = InputOptions(small[2])
+        again = verify_graphs(
+            *small[:2], options, tolerance=examiner.tolerance, libraries=a.libraries
+        )
+        if again.verdict is Verdict.DIFFERENT:
+            return write_repro(folder, *small)
+    return write_repro(folder, a.model, b.model, feeds)
