@@ -1,6 +1,6 @@
 """The outputs of the two whole models, over all samples."""
 
-import hashlib
+import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ class OutputTally:
         self._tolerance = tolerance
         self._types = {value.dtype for value in (*a.variables, *b.variables)}
         self._data_dependent = _data_dependent_outputs(a)
-        self._digests: dict[str, list[tuple[Hashable, bytes]]] = defaultdict(list)
+        self._digests: dict[str, list[tuple[Hashable, int]]] = defaultdict(list)
         self._blanks: dict[str, set[str | None]] = defaultdict(set)
         self.checks: dict[str, OutputCheck] = {}
 
@@ -106,9 +106,9 @@ def _largest(tensor: Array) -> float:
     return float(np.abs(real).max(initial=0, where=np.isfinite(real)))
 
 
-def _digest(tensor: Array) -> bytes:
+def _digest(tensor: Array) -> int:
     content = np.ascontiguousarray(tensor.astype(str) if tensor.dtype.hasobject else tensor)
-    return hashlib.sha256(content.data).digest()
+    return zlib.crc32(content.data)
 
 
 def _data_dependent_outputs(subject: Subject) -> list[str]:

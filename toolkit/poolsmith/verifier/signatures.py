@@ -1,6 +1,6 @@
 """Keys that are equal exactly when two nodes, or two constants, are the same."""
 
-import hashlib
+import zlib
 from collections.abc import Hashable
 from functools import cache
 from pathlib import Path
@@ -100,15 +100,16 @@ def _names(*values: ir.Value | None) -> tuple[str | None, ...]:
     return tuple(value.name if value else None for value in values)
 
 
-def _digest(tensor: ir.TensorProtocol) -> bytes:
+def _digest(tensor: ir.TensorProtocol) -> int:
+    """A checksum: it guards against accidents only, and is several times faster than a hash."""
     if not isinstance(tensor, ir.ExternalTensor):
-        return hashlib.sha256(tensor.tobytes()).digest()
-    digest = hashlib.sha256()
+        return zlib.crc32(tensor.tobytes())
+    checksum = 0
     with Path(tensor.path).open("rb") as file:
         file.seek(tensor.offset or 0)
         for start in range(0, tensor.nbytes, _BLOCK_BYTES):
-            digest.update(file.read(min(_BLOCK_BYTES, tensor.nbytes - start)))
-    return digest.digest()
+            checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, tensor.nbytes - start)), checksum)
+    return checksum
 
 
 @cache
