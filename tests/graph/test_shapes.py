@@ -52,7 +52,8 @@ def test_quantised_operators_are_seen_through():
     v = inferred("""g (uint8[1, 8, 8, 3] x, float s, uint8 z) => (uint8[?, ?, ?, ?] y) {
         a = com.microsoft.QLinearAdd(x, s, z, x, s, z, s, z)
         c = com.microsoft.QLinearConcat<axis = 3>(s, z, a, s, z, x, s, z)
-        v = com.microsoft.QLinearAveragePool<kernel_shape = [3, 3], channels_last = 1>(c, s, z, s, z)
+        v = com.microsoft.QLinearAveragePool<kernel_shape = [3, 3], channels_last = 1>(
+            c, s, z, s, z)
         y = Identity(v) }""")
     assert (v.dtype, v.shape) == (ir.DataType.UINT8, ir.Shape([1, 6, 6, 6]))
 

@@ -10,9 +10,12 @@ import typer
 from typer.core import TyperGroup
 
 import poolsmith
+from poolsmith.cli.bench import bench
 from poolsmith.cli.convert import convert
+from poolsmith.cli.inspect import inspect
 from poolsmith.cli.layer import layer
 from poolsmith.cli.lib import lib
+from poolsmith.cli.optimize import optimize
 from poolsmith.cli.output import complain
 from poolsmith.cli.supervisor import supervise
 from poolsmith.cli.verify import verify
@@ -36,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (convert, verify, layer, lib):
+for command in (optimize, convert, verify, inspect, bench, layer, lib):
     app.command()(command)
 
 

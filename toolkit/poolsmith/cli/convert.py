@@ -19,9 +19,12 @@ def convert(
     ] = "native",
 ) -> None:
     """Move every eligible site, with no timing and no verification."""
-    from poolsmith.graph import load_model, require_writable, save_model
+    from poolsmith.graph import load_model, naming, require_writable, save_model
     from poolsmith.rewrite import convert_graph
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.
     require_writable(output)
-    save_model(convert_graph(load_model(model), to), output)
+    source = load_model(model)
+    with naming(model):
+        converted = convert_graph(source, to)
+    save_model(converted, output)

@@ -18,6 +18,14 @@ Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME:1,3,224,224", help="An input's shape. Repeatable."),
 ]
+Ranges = Annotated[
+    list[str] | None,
+    typer.Option("--range", metavar="NAME:LOW,HIGH", help="An input's values. Repeatable."),
+]
+Budget = Annotated[
+    float | None,
+    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: about 20."),
+]
 Threads = Annotated[
     int, typer.Option("--threads", min=1, max=MAX_THREADS, help="onnxruntime's intra-op threads.")
 ]
@@ -37,4 +45,17 @@ def parse_shapes(shapes: list[str] | None) -> dict[str, tuple[int, ...]]:
         if not name or not all(size.isdecimal() for size in sizes):
             raise PoolsmithError(f"--shape takes NAME:1,3,224,224, got '{text}'")
         parsed[name] = tuple(map(int, sizes))
+    return parsed
+
+
+def parse_ranges(ranges: list[str] | None) -> dict[str, tuple[float, float]]:
+    """`NAME:LOW,HIGH` for each input."""
+    parsed = {}
+    for text in ranges or ():
+        name, _, bounds = text.rpartition(":")
+        try:
+            low, high = map(float, bounds.split(","))
+        except ValueError as error:
+            raise PoolsmithError(f"--range takes NAME:LOW,HIGH, got '{text}'") from error
+        parsed[name] = low, high
     return parsed

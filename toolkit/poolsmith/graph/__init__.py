@@ -1,18 +1,20 @@
 """Models as onnx-ir graphs: loading, saving, types and shapes."""
 
 from poolsmith.graph.atomic import require_writable, write_atomically
-from poolsmith.graph.loading import ModelSource, label_of, load_model
-from poolsmith.graph.models import attributes_of, copy_model, required_inputs
+from poolsmith.graph.loading import ModelSource, label_of, load_model, naming
+from poolsmith.graph.models import all_nodes, attributes_of, copy_model, required_inputs
 from poolsmith.graph.saving import save_model, to_proto
 from poolsmith.graph.shapes import infer_shapes
 
 __all__ = [
     "ModelSource",
+    "all_nodes",
     "attributes_of",
     "copy_model",
     "infer_shapes",
     "label_of",
     "load_model",
+    "naming",
     "require_writable",
     "required_inputs",
     "save_model",

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import onnx
-from google.protobuf import json_format, message, text_format
+from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped]
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import refuse_lfs_pointer

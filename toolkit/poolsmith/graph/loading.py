@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -26,6 +28,15 @@ def label_of(source: ModelSource) -> str:
     if isinstance(source, onnx.ModelProto):
         return f"model '{source.graph.name}'"
     return os.fspath(source)
+
+
+@contextmanager
+def naming(source: ModelSource) -> Iterator[None]:
+    """Starts the message of any failure with the model's name."""
+    try:
+        yield
+    except PoolsmithError as error:
+        raise PoolsmithError(f"{label_of(source)}: {error}") from error
 
 
 def load_model(source: ModelSource) -> ir.Model:

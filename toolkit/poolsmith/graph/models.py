@@ -1,5 +1,6 @@
 """Small questions about a loaded model."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import onnx_ir as ir
@@ -8,6 +9,13 @@ import onnx_ir as ir
 def copy_model(model: ir.Model) -> ir.Model:
     """A model that can be changed freely. It shares its weights with `model`."""
     return model.clone()
+
+
+def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
+    """Those of subgraphs and functions too."""
+    yield from model.graph.all_nodes()
+    for function in model.functions.values():
+        yield from function.all_nodes()
 
 
 def required_inputs(model: ir.Model) -> list[ir.Value]:

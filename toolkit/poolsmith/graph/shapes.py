@@ -31,7 +31,7 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
             if value.const_value is not None and not value.is_graph_input():
                 value.dtype, value.shape = (
                     value.const_value.dtype,
-                    ir.Shape(value.const_value.shape),
+                    ir.Shape(value.const_value.shape.numpy()),
                 )
 
     inferred = _infer(model, {})
@@ -41,7 +41,7 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
     gaps = {value: facts for value, facts in usable.items() if _adds_to(inferred[value], facts)}
     for value in model.graph.inputs:
         if input_shapes and value.name in input_shapes:
-            value.shape = ir.Shape(input_shapes[value.name])
+            value.shape = ir.Shape(input_shapes[str(value.name)])
     if gaps or input_shapes:
         inferred = _infer(model, gaps)
 
@@ -92,7 +92,7 @@ def _without_weights(model: ir.Model) -> Iterator[None]:
         if (tensor := value.const_value) is not None and tensor.size > SMALL_TENSOR_BYTES
     }
     for value, tensor in weights.items():
-        shape = ir.Shape(tensor.shape)
+        shape = ir.Shape(tensor.shape.numpy())
         value.const_value = ir.ExternalTensor("", None, None, tensor.dtype, shape=shape, name="")
     try:
         yield

@@ -14,7 +14,7 @@ from typing import Any
 import onnx_ir as ir
 import onnxruntime as ort
 
-from poolsmith.graph import copy_model
+from poolsmith.graph import all_nodes, copy_model
 from poolsmith.runtime.sessions import Feed, open_session, run
 
 _SECONDS = 0.2
@@ -93,12 +93,11 @@ def _tagged(model: ir.Model) -> tuple[ir.Model, list[str]]:
     """onnxruntime names what it fuses after the nodes or values it started from: tag them all."""
     tagged = copy_model(model)
     origins: list[str] = []
-    for graph in (tagged.graph, *tagged.functions.values()):
-        for node in graph.all_nodes():
-            node.name = f"@{len(origins)}@"
-            origins.append(origin_of(node))
-            for index, value in enumerate(node.outputs):
-                value.name = value.name and f"{node.name}{index}"
+    for node in all_nodes(tagged):
+        node.name = f"@{len(origins)}@"
+        origins.append(origin_of(node))
+        for index, value in enumerate(node.outputs):
+            value.name = value.name and f"{node.name}{index}"
     return tagged, origins
 
 

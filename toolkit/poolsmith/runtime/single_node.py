@@ -51,7 +51,7 @@ def run_operator(
 def kernel_name(
     name: str, attributes: Mapping[str, Any], inputs: Sequence[tuple[ir.DataType, Sequence[int]]]
 ) -> str:
-    """The `<instruction set>/<row>` of the kernel table that inputs of these types and shapes get."""
+    """The kernel that inputs of these types and shapes get, as `<instruction set>/<row>`."""
     arrays = [np.ones(shape, dtype.numpy()) for dtype, shape in inputs]
     try:
         run_operator(name, {**attributes, "explain": 1}, *arrays)

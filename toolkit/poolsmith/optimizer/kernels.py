@@ -1,0 +1,63 @@
+"""Which kernel each site gets on this CPU."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx_ir as ir
+
+from poolsmith.graph import attributes_of, copy_model, infer_shapes
+from poolsmith.operators import DOMAIN
+from poolsmith.optimizer.plans import origins_of
+from poolsmith.rewrite import Rewrite, Site, apply_rewrites, default_rewrites, without_overlaps
+from poolsmith.runtime.profile import origin_of
+from poolsmith.runtime.sessions import RuntimeFailure
+from poolsmith.runtime.single_node import kernel_name
+
+
+def kernels_by_site(
+    model: ir.Model,
+    sites: Sequence[Site],
+    planned: Sequence[Rewrite],
+    input_shapes: Mapping[str, Sequence[int]],
+) -> dict[int, str]:
+    """For the planned rewrites, and for what `convert` would do elsewhere. Sizes must be known."""
+    rewrites = without_overlaps([*planned, *default_rewrites(sites)])
+    converted = apply_rewrites(model, rewrites) if rewrites else copy_model(model)
+    infer_shapes(converted, input_shapes)
+    keys = {origin_of(site.node): site.key for site in sites}
+    keys |= {origin: rewrite.site for rewrite in rewrites for origin in origins_of([rewrite])}
+
+    kernels: dict[int, str] = {}
+    looked_up: dict[str, str | None] = {}
+    for node in converted.graph.all_nodes():
+        if node.domain != DOMAIN or (key := _site_of(node, keys)) is None:
+            continue
+        inputs = [(value.dtype, value.shape) for value in node.inputs if value is not None]
+        question = repr((node.op_type, attributes_of(node), inputs))
+        if question not in looked_up:
+            looked_up[question] = _kernel(node, inputs)
+        if kernel := looked_up[question]:
+            kernels[key] = kernel
+    return kernels
+
+
+def _site_of(node: ir.Node, keys: Mapping[str, int]) -> int | None:
+    """A rewrite may put new nodes between our operator and the value that it replaces."""
+    if origin_of(node) in keys:
+        return keys[origin_of(node)]
+    return next((_site_of(successor, keys) for successor in node.successors()), None)
+
+
+def _kernel(
+    node: ir.Node, inputs: Sequence[tuple[ir.DataType | None, ir.Shape | None]]
+) -> str | None:
+    known = [
+        (dtype, shape.numpy())
+        for dtype, shape in inputs
+        if dtype is not None and shape is not None and shape.is_static()
+    ]
+    if len(known) < len(inputs):
+        return None
+    try:
+        return kernel_name(node.op_type, attributes_of(node), known)
+    except RuntimeFailure:
+        return None

@@ -1,0 +1,135 @@
+"""What is told to the user about each site."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from poolsmith.dialects.onnx import pool_attributes
+from poolsmith.optimizer.plans import Plan, origins_of
+from poolsmith.rewrite import Rewrite, Site
+from poolsmith.runtime.profile import Profile, origin_of
+from poolsmith.specs import PoolSpec, ReduceSpec, Shape
+
+LOWER_OPSET = "lower_opset"
+
+
+@dataclass(frozen=True)
+class SiteReport:
+    """A site, or several that repeat one another. Times are those of all of them together."""
+
+    names: tuple[str, ...]
+    op: str
+    attributes: Mapping[str, Any]
+    """As inferred: explicit pads, and sorted axes."""
+    input_shape: Shape | None
+    output_shape: Shape | None
+    rule: str | None
+    """The rule that rewrites it. None if it is left alone."""
+    operator: str | None
+    """The `ai.poolsmith` operator that the rule calls, if any."""
+    reason: str | None
+    """Why it is left alone."""
+    warnings: tuple[str, ...] = ()
+    kernel: str | None = None
+    """The kernel that it gets, or would get, on this CPU. Only `inspect` looks this up."""
+    share: float | None = None
+    """Of the source's run time, with the nodes around it that a rule would take too."""
+    after_share: float | None = None
+    """What is left of that share."""
+
+    @property
+    def count(self) -> int:
+        return len(self.names)
+
+    @property
+    def decision(self) -> str:
+        if self.rule is None:
+            return f"left alone: {self.reason}"
+        return f"native {self.operator}" if self.operator else f"stock rewrite ({self.rule})"
+
+
+def site_reports(
+    sites: Sequence[Site],
+    applied: Sequence[Rewrite],
+    reason_against: Callable[[Rewrite], str],
+    *,
+    before: Profile | None = None,
+    plan: Plan | None = None,
+    kernels: Mapping[int, str] | None = None,
+) -> tuple[SiteReport, ...]:
+    """One report for each kind of site, in the order of the graph."""
+    covering = {key: rewrite for rewrite in applied for key in rewrite.replaces}
+    owned = _owned_origins(sites, applied)
+    reports = []
+    for site in sites:
+        rewrite = covering.get(site.key)
+        lowered = plan is not None and plan.lowered and site.op == "AveragePool"
+        rule = rewrite.rule if rewrite else LOWER_OPSET if lowered else None
+        report = SiteReport(
+            (site.name,),
+            site.op,
+            _inferred_attributes(site),
+            site.input_shape,
+            site.output_shape,
+            rule,
+            rewrite.operator if rewrite else None,
+            None if rule else _reason(site, reason_against),
+            site.warnings,
+            (kernels or {}).get(rewrite.site if rewrite else site.key),
+        )
+        if before is not None:
+            total = before.seconds or 1.0
+            after = plan.profile if plan and rule else before
+            share, left = (side.seconds_in(owned[site.key]) / total for side in (before, after))
+            report = replace(report, share=share, after_share=left)
+        reports.append(report)
+    return merged(reports, lambda r: replace(r, names=(), share=None, after_share=None))
+
+
+def merged(
+    reports: Iterable[SiteReport], key: Callable[[SiteReport], object]
+) -> tuple[SiteReport, ...]:
+    """Reports with equal keys as one, which has the details of the first."""
+    groups = defaultdict(list)
+    for report in reports:
+        groups[repr(key(report))].append(report)
+    return tuple(
+        replace(
+            group[0],
+            names=tuple(name for report in group for name in report.names),
+            share=_total([report.share for report in group]),
+            after_share=_total([report.after_share for report in group]),
+        )
+        for group in groups.values()
+    )
+
+
+def _total(shares: Sequence[float | None]) -> float | None:
+    return None if None in shares else sum(filter(None, shares), 0.0)
+
+
+def _owned_origins(sites: Sequence[Site], applied: Sequence[Rewrite]) -> dict[int, set[str]]:
+    """Gives each node to one site only, so that the shares add up."""
+    owners = {origin_of(site.node): site.key for site in sites}
+    for rewrite in (*applied, *(rewrite for site in sites for rewrite in site.rewrites)):
+        for origin in origins_of([rewrite]):
+            owners.setdefault(origin, rewrite.site)
+    owned = defaultdict(set)
+    for origin, key in owners.items():
+        owned[key].add(origin)
+    return owned
+
+
+def _reason(site: Site, reason_against: Callable[[Rewrite], str]) -> str:
+    if site.rewrites:
+        return reason_against(max(site.rewrites, key=lambda rewrite: rewrite.native))
+    return str(site.refusals[0].reason) if site.refusals else "no rule fits it"
+
+
+def _inferred_attributes(site: Site) -> dict[str, Any]:
+    if isinstance(site.spec, PoolSpec):
+        return pool_attributes(site.spec)
+    if isinstance(site.spec, ReduceSpec):
+        return {"axes": list(site.spec.axes), "keepdims": int(site.spec.keepdims)}
+    return {}
