@@ -1,4 +1,4 @@
-"""Finds the pooling and reduce sites of a model, and rewrites them. Each rule is a file in rules/."""
+"""Finds a model's pooling and reduce sites, and rewrites them. Each rule is a file in rules/."""
 
 from poolsmith.rewrite.applying import apply_rewrites
 from poolsmith.rewrite.converting import convert, convert_graph

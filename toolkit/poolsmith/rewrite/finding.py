@@ -11,7 +11,7 @@ from poolsmith.rewrite.departures import DEPARTURES, divisor_meets_overhang, pad
 from poolsmith.rewrite.facts import Facts, op_of, with_nested
 from poolsmith.rewrite.functions import nodes_in_functions
 from poolsmith.rewrite.left_to_runtime import left_to_runtime
-from poolsmith.rewrite.matching import producer
+from poolsmith.rewrite.matching import operands, producer
 from poolsmith.rewrite.patches import Call, Patch, parts_of
 from poolsmith.rewrite.preparing import prepare
 from poolsmith.rewrite.reasons import Reason, Refused, require
@@ -107,7 +107,7 @@ def _require_kernel(subject: Subject, call: Call) -> None:
 
 
 def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.Node]:
-    """The nodes that nothing would need if only this patch were applied."""
+    """The nodes that nothing would need if only this patch were applied, constants aside."""
     released: Counter[ir.Value] = Counter()
 
     def is_unneeded(value: ir.Value) -> bool:
@@ -119,12 +119,16 @@ def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.
         node = pending.pop().producer()
         if node is None or node in replaced or not all(map(is_unneeded, node.outputs)):
             continue
-        replaced.add(node)
-        for value in (value for inner in with_nested(node) for value in inner.inputs):
-            if value is not None and value not in facts.constants:
-                released[value] += 1
-                pending.append(value)
-    return replaced
+        dying = [inner for inner in with_nested(node) if inner not in replaced]
+        replaced.update(dying)
+        inputs = [value for inner in dying for value in operands(inner)]
+        released.update(inputs)
+        pending.extend(inputs)
+    return {
+        node
+        for node in replaced
+        if node.outputs[0] not in facts.constants or node.outputs[0] in patch
+    }
 
 
 def _warnings(subject: Subject) -> tuple[str, ...]:

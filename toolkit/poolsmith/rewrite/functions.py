@@ -1,4 +1,4 @@
-"""Model-local functions: the user's, which may hold sites, and the stock bodies of our operators."""
+"""Model-local functions: the user's, which may hold sites, and our operators' stock bodies."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -81,7 +81,7 @@ def _inline(model: ir.Model, criteria: Callable[[ir.Function], bool]) -> None:
 
 def _allow_functions(model: ir.Model) -> None:
     if model.ir_version < 4:
-        # Version 3 had to list its constants as inputs. Later ones would let a caller override them.
+        # Version 3 lists its constants as inputs. In later ones, a caller could override those.
         for graph in model.graphs():
             real_inputs = [value for value in graph.inputs if not value.is_initializer()]
             graph.inputs.clear()

@@ -39,7 +39,7 @@ def _fused_means(facts: Facts) -> set[ir.Node]:
         mean = producer(centring.inputs[1], "ReduceMean") if centring else None
         if mean and facts.sole_user(scaled, "Add"):
             x, means = operands(mean)[0], [mean, variance]
-        # Before that opset, a Transpose is pushed through the pattern first, which then fits no more.
+        # Before that opset, a Transpose is pushed through the pattern first, which spoils it.
         if facts.opset >= _LAYER_NORMALIZATION_OPSET or not _moves_last_axis(x):
             fused.update(means)
     return fused

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from poolsmith.rewrite.facts import Facts, op_of, subgraphs_of
-from poolsmith.specs import Shape
+from poolsmith.specs import PoolSpec, ReduceSpec, Shape, Spec
 
 VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 """Operators that keep every element and their order."""
@@ -103,3 +103,21 @@ def transposed_users(facts: Facts, value: ir.Value, perm: list[int]) -> list[ir.
 def same_shape(a: Shape | None, b: Shape | None) -> bool:
     """Whether they are equal whatever their symbols stand for."""
     return a is not None and a == b and None not in a
+
+
+def is_single(facts: Facts, value: ir.Value, *, max_rank: int) -> bool:
+    """Whether it has one element, constant or not."""
+    shape = facts.shape(value)
+    return shape is not None and len(shape) <= max_rank and all(dim == 1 for dim in shape)
+
+
+def is_over_planes(spec: Spec | None) -> bool:
+    """Whether it reduces every axis after the channels, as a global pool does."""
+    if not isinstance(spec, ReduceSpec) or not spec.axes:
+        return False
+    return spec.axes == tuple(range(2, len(spec.input_shape)))
+
+
+def keeps_shape(spec: PoolSpec) -> bool:
+    """For any input size."""
+    return all(w.stride == 1 and sum(w.explicit_pads(1)) == w.extent - 1 for w in spec.windows)

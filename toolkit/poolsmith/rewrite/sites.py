@@ -67,7 +67,7 @@ class Site:
 
 
 def without_overlaps(rewrites: Iterable[Rewrite]) -> list[Rewrite]:
-    """Drops each rewrite that shares a node with an earlier one, or would keep one of them alive."""
+    """Drops each rewrite that shares a node with an earlier one, or needs a value that it hides."""
     kept = []
     replaced: set[int] = set()
     read: set[ir.Value] = set()

@@ -1,13 +1,14 @@
 """Stock nodes whose spelling depends on the opset, and the attributes that our operators take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from poolsmith.dialects.onnx import GLOBAL_POOLS, pool_attributes, pool_spec
 from poolsmith.rewrite.facts import Facts
 from poolsmith.rewrite.patches import Call, Operand, integers, stock
 from poolsmith.rewrite.subjects import QLINEAR_POOLS, Subject
-from poolsmith.specs import PoolSpec, ReduceSpec
+from poolsmith.specs import PoolSpec, ReduceSpec, Window
 
 _AXES_BECOME_AN_INPUT = {"ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
 _OTHER_REDUCTIONS_FOLLOW = 18
@@ -39,3 +40,11 @@ def native_attributes(subject: Subject) -> dict[str, Any]:
     if not axes and given.get("noop_with_empty_axes"):
         attributes["noop_with_empty_axes"] = 1
     return attributes
+
+
+def one_axis_at_a_time(spec: PoolSpec) -> Iterator[PoolSpec]:
+    """Pools that each slide along one axis, and together do what `spec` does."""
+    for axis, window in enumerate(spec.windows):
+        if window != Window(1):
+            windows = (window if other == axis else Window(1) for other in range(len(spec.windows)))
+            yield replace(spec, windows=tuple(windows))

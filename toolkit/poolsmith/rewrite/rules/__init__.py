@@ -1,8 +1,61 @@
 """The rules, one a file. Where several fit a node, the earlier is the better guess."""
 
-from poolsmith.rewrite.rules import plain
+from poolsmith.rewrite.rules import (
+    adaptive_average,
+    average_as_convolution,
+    channels_last,
+    dilate_mask,
+    fold_pad,
+    global_pool,
+    leading_axis,
+    lrn,
+    lrn_by_roots,
+    masked_mean,
+    min_pool,
+    moments,
+    no_op,
+    normalize,
+    one_row,
+    peak_mask,
+    plain,
+    pool_minus_input,
+    power_mean,
+    qlinear,
+    quantized,
+    separable,
+    spelled_lrn,
+    transposed_reduce,
+    where,
+)
 
-RULES = (plain.RULE,)
+RULES = (
+    no_op.RULE,
+    adaptive_average.RULE,
+    spelled_lrn.RULE,
+    normalize.RULE,
+    moments.RULE,
+    masked_mean.RULE,
+    power_mean.RULE,
+    peak_mask.RULE,
+    dilate_mask.RULE,
+    min_pool.RULE,
+    pool_minus_input.RULE,
+    quantized.RULE,
+    channels_last.RULE,
+    transposed_reduce.RULE,
+    fold_pad.RULE,
+    where.RULE,
+    lrn.RULE,
+    qlinear.RULE,
+    plain.RULE,
+)
 
-RESPELLINGS = ()
+RESPELLINGS = (
+    global_pool.RULE,
+    average_as_convolution.RULE,
+    separable.RULE,
+    one_row.RULE,
+    leading_axis.RULE,
+    lrn_by_roots.RULE,
+)
 """Rules in stock operators whose gain only a measurement can show. `convert` skips them."""

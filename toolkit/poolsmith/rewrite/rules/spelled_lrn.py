@@ -1,0 +1,113 @@
+"""PyTorch's LocalResponseNorm, which both exporters spell with a pool across the channels.
+
+x / Pow(x^2 -> Reshape -> Pad -> AveragePool -> Reshape -> Mul(alpha) -> Add(bias), beta) -> y
+x -> LRN -> y
+"""
+
+from collections.abc import Iterator
+from math import prod
+
+import onnx_ir as ir
+
+from poolsmith.rewrite.facts import Facts
+from poolsmith.rewrite.matching import (
+    before_views,
+    operands,
+    producer,
+    same_shape,
+    scaled,
+    squared,
+    with_scalar,
+)
+from poolsmith.rewrite.paddings import padding_of
+from poolsmith.rewrite.patches import Operand, integers, native, stock
+from poolsmith.rewrite.reasons import Reason, require
+from poolsmith.rewrite.rule import Proposal, Rule, every
+from poolsmith.rewrite.subjects import Subject
+from poolsmith.specs import PoolSpec, Shape
+
+_Match = tuple[ir.Node, ir.Value, dict[str, float]]
+"""The final Div, the pool's output in the shape of x, and LRN's constants."""
+
+
+def _propose(subject: Subject) -> Iterator[Proposal]:
+    facts = subject.facts
+    if (match := facts.once(_matches).get(subject.y)) is None:
+        return
+    quotient, mean_square, constants = match
+    x, pad = operands(quotient)[0], producer(subject.x, "Pad")
+    squares = operands(pad)[0] if pad else subject.x
+    if squared(facts, before_views(squares)) is not x:
+        return
+    shape = facts.shape(x) or ()
+    require(len(shape) >= 3 and _are_alike(facts.shape(mean_square), shape), Reason.BROADCAST)
+    size, axis = _channel_window(subject, pad)
+    require(_has_channels_at(facts.shape(squares), axis, shape), Reason.LRN_WINDOW)
+    require(constants["alpha"] > 0 and constants["beta"] > 0, Reason.LRN_CONSTANTS)
+
+    result: Operand
+    if len(shape) == 4:
+        result = native("LRN", x, size=size, **constants)
+    else:  # The only rank that onnxruntime's own LRN, the fallback, takes.
+        planes = native("LRN", stock("Reshape", x, integers([0, 0, 1, -1])), size=size, **constants)
+        planes = planes.giving(x.dtype, (*shape[:2], 1, None))
+        result = stock("Reshape", planes, stock("Shape", x))
+    yield Proposal({quotient.outputs[0]: result})
+
+
+def _matches(facts: Facts) -> dict[ir.Value, _Match]:
+    """By the pool's output. Matched from the end, because an If may hide the pool's readers."""
+    matches = {}
+    for quotient in facts.nodes_of(["Div"]):
+        if (power := with_scalar(facts, operands(quotient)[1], "Pow")) is None:
+            continue
+        term, bias = with_scalar(facts, power[0], "Add") or (power[0], 0.0)
+        mean_square, alpha = scaled(facts, term)
+        constants = {"alpha": alpha, "beta": power[1], "bias": bias}
+        matches[before_views(mean_square)] = (quotient, mean_square, constants)
+    return matches
+
+
+def _channel_window(subject: Subject, pad: ir.Node | None) -> tuple[int, int]:
+    """The size of the window, and the one axis that it slides along."""
+    spec = subject.spec
+    assert isinstance(spec, PoolSpec)
+    amounts = [(0, 0)] * len(spec.input_shape)
+    if pad:
+        padding = padding_of(subject.facts, pad, len(amounts))
+        require((padding.mode, padding.value) == ("constant", 0), Reason.LRN_WINDOW)
+        amounts = padding.amounts
+    require(amounts[:2] == [(0, 0)] * 2, Reason.LRN_WINDOW)
+    for window, added in zip(spec.windows, amounts[2:], strict=True):
+        own = window.explicit_pads(1)
+        is_centred = all(2 * (a + b) + 1 == window.kernel for a, b in zip(own, added, strict=True))
+        is_counted = (spec.count_include_pad or own == (0, 0)) and min(added) >= 0
+        require(
+            is_centred and is_counted and window.stride == window.dilation == 1, Reason.LRN_WINDOW
+        )
+    wide = [(w.kernel, axis) for axis, w in enumerate(spec.windows, start=2) if w.kernel > 1]
+    require(len(wide) == 1, Reason.LRN_WINDOW)
+    return wide[0]
+
+
+def _has_channels_at(view: Shape | None, axis: int, shape: Shape) -> bool:
+    """Whether that axis of a view of x is x's channel axis."""
+    if view is None or not same_shape(view[axis : axis + 1], shape[1:2]):
+        return False
+    leading = tuple(size for size in view[:axis] if size != 1) or (1,)
+    return same_shape(leading, shape[:1]) or _volume(view[axis + 1 :]) == _volume(shape[2:]) != -1
+
+
+def _volume(shape: Shape) -> int:
+    fixed = [size for size in shape if isinstance(size, int)]
+    return prod(fixed) if len(fixed) == len(shape) else -1
+
+
+def _are_alike(view: Shape | None, shape: Shape) -> bool:
+    """Both have as many elements, so one size follows from the others."""
+    if view is None or len(view) != len(shape):
+        return False
+    return sum(a != b or a is None for a, b in zip(view, shape, strict=True)) <= 1
+
+
+RULE = Rule("spelled_lrn", every("AveragePool"), _propose)

@@ -1,0 +1,38 @@
+"""A reduction reads the input of the Transpose before it, as onnxruntime's own would.
+
+x -> Transpose -> ReduceMean -> y        x -> ReduceMean(other axes) [-> Transpose] -> y
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from poolsmith.dialects.onnx import REDUCTIONS
+from poolsmith.rewrite.layouts import transposed
+from poolsmith.rewrite.matching import inverse, operands, permutation, producer, transposed_users
+from poolsmith.rewrite.patches import native
+from poolsmith.rewrite.rule import Proposal, Rule, every
+from poolsmith.rewrite.subjects import Subject
+from poolsmith.specs import ReduceSpec
+
+
+def _propose(subject: Subject) -> Iterator[Proposal]:
+    facts, spec, transpose = subject.facts, subject.spec, producer(subject.x, "Transpose")
+    perm = permutation(transpose)
+    if transpose is None or perm is None or not isinstance(spec, ReduceSpec) or not spec.axes:
+        return
+    source_shape = tuple(spec.input_shape[axis] for axis in inverse(perm))
+    moved = replace(spec, input_shape=source_shape, axes=tuple(perm[axis] for axis in spec.axes))
+    remaining = [axis for axis in perm if spec.keepdims or axis not in moved.axes]
+    perm_after = [sorted(remaining).index(axis) for axis in remaining]
+    reduced = native(
+        subject.node.op_type,
+        operands(transpose)[0],
+        axes=list(moved.axes),
+        keepdims=int(spec.keepdims),
+    ).giving(subject.dtype, moved.output_shape)
+    goes_back = transposed_users(facts, subject.y, inverse(perm_after))
+    patch = {subject.y: transposed(reduced, perm_after)} | dict.fromkeys(goes_back, reduced)
+    yield Proposal(patch, by_default=facts.use_count(subject.x) == 1)
+
+
+RULE = Rule("transposed_reduce", every(*REDUCTIONS), _propose)
