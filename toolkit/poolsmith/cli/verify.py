@@ -7,7 +7,6 @@ import typer
 
 from poolsmith.cli import options
 from poolsmith.cli.output import say, say_json
-from poolsmith.errors import PoolsmithError
 
 
 def verify(
@@ -15,10 +14,7 @@ def verify(
     b: Annotated[Path, typer.Argument(metavar="B", help="The model to check against it.")],
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
-    ranges: Annotated[
-        list[str] | None,
-        typer.Option("--range", metavar="NAME:LOW,HIGH", help="An input's values. Repeatable."),
-    ] = None,
+    ranges: options.Ranges = None,
     seed: options.Seed = 0,
     threads: options.Threads = 1,
     rtol: Annotated[
@@ -50,7 +46,7 @@ def verify(
         b,
         inputs=inputs,
         shapes=options.parse_shapes(shape),
-        ranges=dict(map(_parse_range, ranges or ())),
+        ranges=options.parse_ranges(ranges),
         seed=seed,
         threads=threads,
         rtol=rtol,
@@ -67,12 +63,3 @@ def verify(
 
         write_atomically(report, verify_page(result))
     raise typer.Exit(result.exit_code)
-
-
-def _parse_range(text: str) -> tuple[str, tuple[float, float]]:
-    name, _, bounds = text.rpartition(":")
-    try:
-        low, high = map(float, bounds.split(","))
-    except ValueError as error:
-        raise PoolsmithError(f"--range takes NAME:LOW,HIGH, got '{text}'") from error
-    return name, (low, high)

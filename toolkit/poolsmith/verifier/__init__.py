@@ -1,6 +1,7 @@
 """Do two models compute the same thing, and if not, where do they first part?"""
 
 from poolsmith.verifier.result import (
+    Culprit,
     Mismatch,
     NodeInfo,
     OutputCheck,
@@ -13,6 +14,7 @@ from poolsmith.verifier.text import describe
 from poolsmith.verifier.verification import verify, verify_graphs
 
 __all__ = [
+    "Culprit",
     "Mismatch",
     "NodeInfo",
     "OutputCheck",

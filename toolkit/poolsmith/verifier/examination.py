@@ -2,27 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from time import monotonic
+from time import process_time
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.verifier.comparison import Comparison, Tolerance
 from poolsmith.verifier.explanation import measure
+from poolsmith.verifier.fusion import wrong_fusion
 from poolsmith.verifier.inputs import Feeds
 from poolsmith.verifier.noise import moved_by_optimizer, unexplained
 from poolsmith.verifier.outputs import Outputs, OutputTally, named_outputs
 from poolsmith.verifier.pairing import pair
 from poolsmith.verifier.result import Mismatch
-from poolsmith.verifier.sites import Finding, SiteTally
+from poolsmith.verifier.sites import SiteTally
 from poolsmith.verifier.subject import Subject
+from poolsmith.verifier.three_ways import Finding
 from poolsmith.verifier.tracing import Trace, Tracer, TraceTally
 
 _Differing = Mapping[tuple[str, str], Comparison]
 
-_LEAST_LOOKS = 2
 _SECONDS_FOR_LOOKS = 3
-"""After so many samples and so long, only samples whose outputs differ are looked into."""
+"""Once looking inside has taken this much CPU time, it is kept for samples whose outputs differ.
+The all-negative sample, which is the second, gets twice as long."""
 _CLEAR_EXCESS = 10
 """A tensor inside overrules outputs that agree only if it is this many tolerances off."""
 _EXACT_EXCESS = 0.2
@@ -48,7 +50,7 @@ class Examiner:
         self.notes: dict[str, None] = {}
         self.lost_to_chance = False
         """Whether random numbers made some outputs differ."""
-        self._looks = 0
+        self.looks = 0
         self._seconds = 0.0
 
     def examine(self, feeds: Feeds, expected: Outputs) -> Fault | None:
@@ -60,12 +62,12 @@ class Examiner:
         comparisons = self.outputs.compare(expected, actual)
         differing = {key: found for key, found in comparisons.items() if not found.agrees}
         fault = None
-        if differing or self._looks < _LEAST_LOOKS or self._seconds < _SECONDS_FOR_LOOKS:
-            started = monotonic()
-            findings = self.sites.check(feeds, repeats=not self._looks or bool(differing))
+        if differing or self._seconds < _SECONDS_FOR_LOOKS * (2 if self.looks < 2 else 1):
+            started = process_time()
+            findings = self.sites.check(feeds, repeats=not self.looks or bool(differing))
             fault = self._look_inside(feeds, findings, outputs_differ=bool(differing))
-            self._looks += 1
-            self._seconds += monotonic() - started
+            self.looks += 1
+            self._seconds += process_time() - started
             if differing and not fault:
                 fault = self._judge_outputs(feeds, expected, actual, differing, findings)
         if not (fault and fault.needs_nan):
@@ -104,6 +106,8 @@ class Examiner:
         if any(map(self.a.is_random, self.a.model.graph)):
             self.lost_to_chance = True
             return None
+        if fusion := self._wrong_fusion(feeds):
+            return Fault(fusion)
         if self.tolerance.is_default and trace.gap is None:
             exact = all(step.excess <= _EXACT_EXCESS for step in trace.steps)
             differing = unexplained(
@@ -129,14 +133,20 @@ class Examiner:
             blame = f"The difference could not be traced further back: {trace.gap}."
         elif moved:
             blame = (
-                "Node by node the models agree, but onnxruntime's graph optimisations "
-                f"change this output in {' and '.join(moved)}."
+                "Stock onnxruntime is off: node by node the models agree, but its graph "
+                f"optimisations change this output in {' and '.join(moved)}."
             )
         return Fault(replace(mismatch, blame=blame), value_b)
 
+    def _wrong_fusion(self, feeds: Feeds) -> Mismatch | None:
+        pairing = self.tracer.pairing
+        kept_in_a = {pairing.in_a[value] for value in pairing.unchanged}
+        in_a = wrong_fusion(self.a, kept_in_a, feeds)
+        return in_a or wrong_fusion(self.b, pairing.unchanged, feeds)
+
     def _site_fault(self, finding: Finding) -> Fault:
         assert finding.comparison is not None
-        value = finding.node.outputs[0]
+        value = finding.value
         in_a, in_b = self.tracer.pairing.both(value)
         node_a, node_b = (other.producer() if other else None for other in (in_a, in_b))
         mismatch = measure(str(value.name), node_a, node_b, finding.comparison)

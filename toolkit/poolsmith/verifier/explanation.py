@@ -16,7 +16,7 @@ from poolsmith.verifier.inputs.declared import shape_text
 from poolsmith.verifier.location import heat_map, locate
 from poolsmith.verifier.pairing import Pairing
 from poolsmith.verifier.result import Mismatch, NodeInfo
-from poolsmith.verifier.subject import Region
+from poolsmith.verifier.subject import Region, is_numpy_type
 
 _MOST_NODES = 4
 _MOST_VALUES = 8
@@ -96,8 +96,14 @@ def _input_change(a: ir.Value | None, b: ir.Value | None, pairing: Pairing) -> s
         return _weight_change(str(a.name), stored_a, stored_b)
     if a is b or (a and b and (pairing.in_a.get(b) is a or a.name == b.name)):
         return None
-    name_a, name_b = (f"'{value.name}'" if value else "nothing" for value in (a, b))
-    return f"A reads {name_a}, B reads {name_b}"
+    return f"A reads {_source(a)}, B reads {_source(b)}"
+
+
+def _source(value: ir.Value | None) -> str:
+    if value is None:
+        return "nothing"
+    producer = value.producer()
+    return f"from {NodeInfo.of(producer)}" if producer else f"'{value.name}'"
 
 
 def _stored(value: ir.Value | None) -> ir.TensorProtocol | None:
@@ -112,7 +118,7 @@ def _weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> str
     one, other = a.numpy(), b.numpy()
     if _text(one) != _text(other):
         return f"'{name}' is {_text(one)} in A, {_text(other)} in B"
-    if one.dtype.isbuiltin != 1 or other.dtype.isbuiltin != 1:
+    if not is_numpy_type(a.dtype) or not is_numpy_type(b.dtype):
         return f"weights '{name}' differ" if one.tobytes() != other.tobytes() else None
     error = compare(one, other).max_error
     return f"weights '{name}' differ by up to {error:.3g}" if error else None

@@ -56,7 +56,7 @@ def _depth(wrong: Array) -> Iterator[str]:
     if wrong.ndim < 3:
         return
     plane = np.asarray(wrong.any(axis=(0, 1))).squeeze()
-    if not plane.ndim or min(plane.shape) < 3:
+    if not plane.ndim or min(plane.shape) < 3 or np.count_nonzero(plane) < 2:
         return
     inwards = (np.minimum(np.arange(size), np.arange(size)[::-1]) for size in plane.shape)
     depths = reduce(np.minimum, np.ix_(*inwards))

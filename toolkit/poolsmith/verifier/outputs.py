@@ -94,7 +94,7 @@ def _blank(tensor: Array) -> str | None:
         return "empty"
     if not is_float(tensor):
         return None
-    if not np.isfinite(tensor).any() and not np.isinf(tensor).any():
+    if np.isnan(tensor).all():
         return "all NaN"
     return "all zero" if tensor.size > 1 and not tensor.any() else None
 
@@ -114,8 +114,12 @@ def _digest(tensor: Array) -> int:
 def _data_dependent_outputs(subject: Subject) -> list[str]:
     """An output that follows from weights and shapes alone has every right to be constant."""
     graph = subject.model.graph
-    dependent: set[ir.Value] = subject.variables.intersection(graph.inputs)
+    dependent = {v for v in graph.inputs if v in subject.variables and not _is_declared_empty(v)}
     for node in graph:
         if node.op_type not in ("Shape", "Size") and not dependent.isdisjoint(subject.reads[node]):
             dependent.update(node.outputs)
-    return [str(value.name) for value in graph.outputs if value in dependent]
+    return [str(v.name) for v in graph.outputs if v in dependent and not _is_declared_empty(v)]
+
+
+def _is_declared_empty(value: ir.Value) -> bool:
+    return 0 in (value.shape or ())

@@ -2,6 +2,8 @@
 
 import onnx_ir as ir
 
+from poolsmith.graph import all_nodes
+
 _GENERATORS = frozenset(
     {"Bernoulli", "Multinomial"}
     | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -17,14 +19,11 @@ def draws_random_numbers(node: ir.Node) -> bool:
     return training is None or bool(training.numpy().any())
 
 
-def pin_seeds(model: ir.Model) -> list[ir.Node]:
-    """Seeds the random nodes in order, so that two models draw alike, and returns them."""
-    graphs = (model.graph, *(function.graph for function in model.functions.values()))
-    nodes = [node for graph in graphs for node in graph.all_nodes() if draws_random_numbers(node)]
-    for seed, node in enumerate(nodes, start=1):
+def pin_seeds(model: ir.Model) -> None:
+    """Seeds the random nodes in order, so that two models draw alike."""
+    for seed, node in enumerate(filter(draws_random_numbers, all_nodes(model)), start=1):
         if "seed" not in node.attributes:
             whole = node.op_type == "Dropout"
             node.attributes.add(
                 ir.AttrInt64("seed", seed) if whole else ir.AttrFloat32("seed", seed)
             )
-    return nodes

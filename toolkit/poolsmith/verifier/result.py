@@ -105,6 +105,8 @@ class VerifyResult:
     a: str
     b: str
     samples: tuple[str, ...] = ()
+    samples_traced: int = 0
+    """On how many samples the changed nodes were checked too, not only the outputs."""
     skipped: tuple[Skipped, ...] = ()
     outputs: tuple[OutputCheck, ...] = ()
     steps: tuple[Step, ...] = ()

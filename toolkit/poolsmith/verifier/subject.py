@@ -59,9 +59,9 @@ class Subject:
         for node in model.graph:
             if not self.variables.isdisjoint(self.reads[node]) or self.is_random(node):
                 self.variables.update(node.outputs)
-        native = [inner for node in model.graph for inner in self.within(node) if is_native(inner)]
-        self.has_native = bool(native)
-        self.has_bodies = all(node.op_identifier() in model.functions for node in native)
+        self.nodes = [inner for node in model.graph for inner in self.within(node)]
+        self.native_nodes = list(filter(is_native, self.nodes))
+        self.has_bodies = all(node.op_identifier() in model.functions for node in self.native_nodes)
 
     def within(self, node: ir.Node) -> Iterator[ir.Node]:
         """The node itself, and all nodes in its subgraphs or in the function that it calls."""
@@ -80,7 +80,7 @@ class Subject:
             return False
         if not isinstance(value.type, ir.TensorType):
             return value.type is None
-        return value.type.dtype.numpy().isbuiltin == 1
+        return is_numpy_type(value.type.dtype)
 
     def output(self, name: str) -> ir.Value:
         return next(value for value in self.model.graph.outputs if value.name == name)
@@ -128,7 +128,7 @@ class Subject:
 
     def open(self, model: ir.Model, *, native: bool, optimize: bool = False) -> Runner:
         """A runner for this model or a part of it. Unless `native`, stock bodies stand in."""
-        library = self.has_native and (native or not self.has_bodies)
+        library = bool(self.native_nodes) and (native or not self.has_bodies)
         opened = open_session(
             model,
             library=library,
@@ -163,6 +163,16 @@ class Subject:
 
 def is_native(node: ir.Node) -> bool:
     return node.domain == DOMAIN
+
+
+def is_numpy_type(dtype: ir.DataType) -> bool:
+    """bfloat16, and the 8-bit floats and narrower types, are not."""
+    return dtype.numpy().isbuiltin == 1
+
+
+def named_outputs_of(node: ir.Node) -> list[ir.Value]:
+    """An optional output that is left out has no name."""
+    return [value for value in node.outputs if value.name]
 
 
 def subgraphs_of(node: ir.Node) -> Iterator[ir.Graph]:

@@ -56,7 +56,8 @@ def _evidence(result: VerifyResult) -> Iterator[Row]:
     if result.verdict is Verdict.EQUAL:
         yield from _labelled("output", outputs)
     if result.steps:
-        yield "inside", f"{_count(len(result.steps), 'tensor')} of changed nodes compared"
+        tensors = _count(len(result.steps), "tensor")
+        yield "inside", f"{tensors} compared, on {_count(result.samples_traced, 'sample')}"
     if confirmed := [site for site in result.sites if site.kernel]:
         error = max(site.native_error or 0.0 for site in confirmed)
         nodes = _count(len(confirmed), "native node")

@@ -96,8 +96,9 @@ class Tracer:
     def region_in_a(self, value: ir.Value) -> Region:
         return self.a.region([self.pairing.in_a[value]], self.counterparts)
 
-    def trace(self, feeds: Feeds) -> Trace:
-        walk = _Walk(self)
+    def trace(self, feeds: Feeds, *, fused: bool = False) -> Trace:
+        """With `fused`, onnxruntime may optimise each of B's regions, though never A."""
+        walk = _Walk(self, fused)
         try:
             walk.run(feeds)
         except PoolsmithError as error:
@@ -108,7 +109,8 @@ class Tracer:
 
 
 class _Walk:
-    def __init__(self, plan: Tracer) -> None:
+    def __init__(self, plan: Tracer, fused: bool) -> None:
+        self.fused = fused
         self.plan = plan
         self.trace = Trace()
         self.tensors: dict[ir.Value, Array] = {}
@@ -199,13 +201,13 @@ class _Walk:
     def _compare(self, value: ir.Value, region: Region, expected: Array) -> Comparison:
         b = self.plan.b
         tensors = {read: self.tensors[read] for read in region.inputs}
-        runner = b.open(b.extract(region, tensors), native=False)
+        runner = b.open(b.extract(region, tensors), native=False, optimize=self.fused)
 
         def compute(tensors: Tensors, nudge: float) -> Array:
             run = runner
             if nudge != 1:
                 nudge_scales(model := b.extract(region, tensors), nudge)
-                run = b.open(model, native=False)
+                run = b.open(model, native=False, optimize=self.fused)
             return np.asarray(run(by_name(region.inputs, tensors))[0])
 
         actual = compute(tensors, 1)

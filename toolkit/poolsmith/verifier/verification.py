@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
 
 from poolsmith.graph import ModelSource, copy_model, infer_shapes, label_of, load_model
+from poolsmith.operators import DOMAIN
 from poolsmith.verifier import interface
 from poolsmith.verifier.comparison import DEFAULT_TOLERANCE, Tolerance
 from poolsmith.verifier.examination import Examiner, Fault
@@ -75,7 +77,7 @@ def verify_graphs(
     if mismatch := interface.incompatibility(a, b):
         return VerifyResult(Verdict.DIFFERENT, _differs(mismatch), False, *names, mismatch=mismatch)
     subject_a, subject_b = (
-        Subject(label, name, _prepared(model), threads, libraries)
+        Subject(label, name, _prepared(model, inline=not libraries), threads, libraries)
         for label, name, model in zip("AB", names, (a, b), strict=True)
     )
     examiner = Examiner(subject_a, subject_b, tolerance)
@@ -113,6 +115,7 @@ def verify_graphs(
         holds,
         *names,
         samples=tuple(samples),
+        samples_traced=min(examiner.looks, len(samples)),
         skipped=tuple(skipped),
         outputs=tuple(examiner.outputs.checks.values()),
         steps=examiner.traces.steps,
@@ -122,8 +125,14 @@ def verify_graphs(
     )
 
 
-def _prepared(model: ir.Model) -> ir.Model:
+def _prepared(model: ir.Model, *, inline: bool) -> ir.Model:
+    """onnxruntime inlines local functions too, unless a library has kernels for them."""
     private = copy_model(model)
+    if inline and any(function.domain != DOMAIN for function in model.functions.values()):
+        try:
+            InlinePass(lambda function: function.domain != DOMAIN)(private)
+        except (ir.passes.PassError, ir.passes.PreconditionError, ValueError):
+            private = copy_model(model)  # Each call is then compared as one node.
     pin_seeds(private)
     infer_shapes(private)
     return private
@@ -142,7 +151,7 @@ def _judge(
     else:
         count = "the 1 sample" if samples == 1 else f"all {samples} samples"
         return Verdict.EQUAL, f"The models agree on {count}.", True
-    holds = examiner.traces.proves_changes and examiner.sites.all_ran
+    holds = examiner.traces.proves_changes and not examiner.sites.unconfirmed
     return Verdict.INCONCLUSIVE, f"Nothing was proved: {why}", holds
 
 
@@ -159,8 +168,7 @@ def _uninformative(examiner: Examiner) -> str:
 
 def _notes(examiner: Examiner, verdict: Verdict) -> Iterator[str]:
     for subject in (examiner.a, examiner.b):
-        nodes = (inner for node in subject.model.graph for inner in subject.within(node))
-        if random := next(filter(draws_random_numbers, nodes), None):
+        if random := next(filter(draws_random_numbers, subject.nodes), None):
             yield (
                 f"{subject.label} draws random numbers in {NodeInfo.of(random)}. "
                 "Nodes without a seed were given the same one in both models."

@@ -13,6 +13,7 @@ class Use(Enum):
     MASK = auto()
     LENGTH = auto()
     """How much of a padded sequence is real."""
+    AXES = auto()
     COUNT = auto()
     """A size or a number of repeats."""
 
@@ -21,7 +22,7 @@ class Use(Enum):
 class Role:
     use: Use
     rows: int | None = None
-    """For an index, the size of the smallest table that it reaches."""
+    """For an index, the size of the smallest table that it reaches. For axes, the rank."""
 
 
 _CARRIERS = frozenset(
@@ -53,6 +54,9 @@ def role_of(value: ir.Value) -> Role:
     uses = list(_uses(value))
     if tables := [rows for use in uses if (rows := _table_rows(*use))]:
         return Role(Use.INDEX, min(tables))
+    for node, index in uses:
+        if index == 1 and node.op_type.startswith(("Reduce", "CumSum", "Unsqueeze")):
+            return Role(Use.AXES, len(node.inputs[0].shape or ()) if node.inputs[0] else 0)
     places = {(node.op_type, index) for node, index in uses}
     if "mask" in name or places & _MASKS:
         return Role(Use.MASK)

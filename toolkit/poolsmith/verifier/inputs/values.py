@@ -37,13 +37,15 @@ def draw(
 ) -> Array:
     """Values for one input. A length is at most `longest`."""
     dtype = declared.dtype
-    if dtype is not ir.DataType.BOOL and dtype.numpy().kind not in "fiu":
+    if dtype.numpy().kind not in "fiub":
         raise PoolsmithError(
             f"cannot generate {dtype.name.lower()} values for input '{declared.name}': "
             "give them with --inputs"
         )
     if within is None and role.use is Use.MASK:
         values = _mask(shape, kind, rng)
+    elif within is None and role.use is Use.AXES:
+        values = np.resize(rng.permutation(role.rows or 1), shape)
     elif dtype.is_floating_point():
         values = _floats(shape, kind, rng, within)
     else:
