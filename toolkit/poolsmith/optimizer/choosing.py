@@ -18,7 +18,7 @@ _LEAST_GAIN = 1.01
 _VISIBLE_STEP = 1.05
 _MOST_MILESTONES = 3
 _MOST_TRIALS = 16
-_ENOUGH_TRIALS = 4
+_LEAST_TRIALS = 3
 _SOURCE, _STOCK, _NATIVE = "source", "stock", "native"
 _NOT_CLEAR = "its gain on the whole model was not clear of the noise"
 
@@ -100,7 +100,7 @@ class Referee:
 
     def _is_settled(self, race: Race) -> bool:
         finalists = [name for name in race.contenders if name != _SOURCE]
-        return (not finalists or len(race.trials) >= _ENOUGH_TRIALS) and all(
+        return (not finalists or len(race.trials) >= _LEAST_TRIALS) and all(
             race.speedup(rival, name).settles(margin)
             for name in finalists
             for rival, margin in self._hurdles(race, name).items()

@@ -42,17 +42,16 @@ class Race:
     """Times the same contenders in trial after trial."""
 
     contenders: Mapping[str, Contender]
-    clock: Callable[[], float] = time.perf_counter
     trials: list[dict[str, list[float]]] = field(default_factory=list)
     """For each trial and contender, the seconds of one run in each round."""
 
     def run(self, deadline: float, done: Callable[[], bool], most_trials: int) -> None:
         """Adds trials until `done`, or until the next would end after the deadline."""
         while len(self.trials) < most_trials:
-            started = self.clock()
+            started = time.perf_counter()
             with explained("run the model"):
                 self.trials.append(self._trial())
-            out_of_time = 2 * self.clock() - started > deadline
+            out_of_time = 2 * time.perf_counter() - started > deadline
             if len(self.trials) >= _LEAST_TRIALS and (out_of_time or done()):
                 return
 
@@ -75,26 +74,29 @@ class Race:
         first = len(self.trials) % len(names)
         names = names[first:] + names[:first]  # The order of opening decides memory placement.
         runners = {name: self.contenders[name]() for name in names}
-        warm = {name: self._warm_up(runner) for name, runner in runners.items()}
+        warm = {name: _warm_up(runner) for name, runner in runners.items()}
         least_rounds = 1 if max(warm.values()) > _SLOW_RUN_SECONDS else 3
         rounds: dict[str, list[float]] = {name: [] for name in names}
-        end = self.clock() + _TRIAL_SECONDS * len(names)
-        while len(rounds[names[0]]) < least_rounds or self.clock() < end:
+        end = time.perf_counter() + _TRIAL_SECONDS * len(names)
+        while len(rounds[names[0]]) < least_rounds or time.perf_counter() < end:
             for name in names:
-                rounds[name].append(self._turn(runners[name], warm[name]))
+                rounds[name].append(_turn(runners[name], warm[name]))
         return rounds
 
-    def _warm_up(self, runner: Runner) -> float:
-        """onnxruntime plans its memory on the first run, and allocates by that plan on the next."""
-        first = self._time(runner)
-        return first if first > 4 * _SLOW_RUN_SECONDS else self._time(runner)
 
-    def _turn(self, runner: Runner, expected: float) -> float:
-        """A short run is repeated, since its first finds the caches full of the other model."""
-        repeats = 1 if expected > 2 * _TURN_SECONDS else max(3, int(_TURN_SECONDS / expected))
-        return median(self._time(runner) for _ in range(repeats))
+def _warm_up(runner: Runner) -> float:
+    """onnxruntime plans its memory on the first run, and allocates by that plan on the next."""
+    first = _time(runner)
+    return first if first > 4 * _SLOW_RUN_SECONDS else _time(runner)
 
-    def _time(self, runner: Runner) -> float:
-        started = self.clock()
-        runner()
-        return self.clock() - started
+
+def _turn(runner: Runner, expected: float) -> float:
+    """A short run is repeated, since its first finds the caches full of the other model."""
+    repeats = 1 if expected > 2 * _TURN_SECONDS else max(3, int(_TURN_SECONDS / expected))
+    return median(_time(runner) for _ in range(repeats))
+
+
+def _time(runner: Runner) -> float:
+    started = time.perf_counter()
+    runner()
+    return time.perf_counter() - started

@@ -1,0 +1,81 @@
+"""A simulated machine, so that tests of choosing take no timings and give one result."""
+
+import random
+import time
+from dataclasses import dataclass, field
+
+from poolsmith.optimizer.workload import Workload
+from poolsmith.runtime.profile import Profile, Step, origin_of
+from tests.graph.builders import parse
+
+POOLED = """
+    pooled (float[N, 3, 12, 12] x) => (float[N, 3, 12, 12] y) {
+        a = Sin(x)
+        [pool] b = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
+        y = Cos(b)
+    }"""
+
+
+def pooled_model(opset=18):
+    return parse(POOLED, opset)
+
+
+@dataclass
+class Machine:
+    """Milliseconds for each operator. Ours are `native <name>`; any not listed are free."""
+
+    costs: dict = field(default_factory=lambda: {"Sin": 10, "AveragePool": 10})
+    hidden_costs: dict = field(default_factory=dict)
+    """Paid by the whole model, and not seen in its profile."""
+    body_costs: dict = field(default_factory=dict)
+    """Of our operators without the library, where that is not the stock operator's cost."""
+    blocked: bool = False
+    """Whether stock pools run in the blocked layout, so that ours need two reorders."""
+    session_noise: float = 0.01
+    now: float = 0.0
+    sessions: int = 0
+    rng: random.Random = field(default_factory=lambda: random.Random(0))
+
+    def install(self, monkeypatch):
+        monkeypatch.setattr(time, "perf_counter", lambda: self.now)
+        monkeypatch.setattr(Workload, "profile", lambda _, *a, **k: self.profile(*a, **k))
+        monkeypatch.setattr(Workload, "contender", lambda _, *a, **k: self.contender(*a, **k))
+        return self
+
+    def profile(self, model, *, library=True):
+        self.now += 0.5
+        return Profile(tuple(self._steps(model, library)))
+
+    def contender(self, model, *, library=True):
+        steps = list(self._steps(model, library))
+        return self.runs_in(
+            sum(step.seconds + self.hidden_costs.get(step.op, 0) / 1000 for step in steps)
+        )
+
+    def runs_in(self, seconds):
+        def start():
+            self.sessions += 1
+            placement = self.rng.lognormvariate(0, self.session_noise)
+
+            def run():
+                self.now += seconds * placement * self.rng.lognormvariate(0, 0.02)
+
+            return run
+
+        return start
+
+    def _steps(self, model, library):
+        for node in model.graph:
+            ours = bool(node.domain)
+            op = f"native {node.op_type}" if ours and library else node.op_type
+            cost = self.costs.get(op, 0)
+            if ours and not library and op in self.body_costs:
+                op, cost = f"body of {op}", self.body_costs[op]
+            if op == "AveragePool" and model.opset_imports[""] >= 19:
+                cost = self.costs.get("AveragePool-19", cost)
+            blocked = self.blocked and op.endswith("Pool")
+            yield Step(op, blocked and not (ours and library), "", origin_of(node), cost / 1000)
+            if blocked and ours and library:
+                yield from (
+                    Step(f"Reorder{way}", False, "", None, 0.006) for way in ("Input", "Output")
+                )

@@ -1,0 +1,34 @@
+import numpy as np
+
+from poolsmith.graph import load_model
+from poolsmith.runtime.profile import profile
+from tests.graph.builders import parse
+
+
+def steps_of(text, **feed):
+    return profile(load_model(parse(text)), feed, threads=1, library=False).steps
+
+
+def test_steps_lead_back_to_nodes_whatever_the_layout():
+    steps = steps_of(
+        """g (float[1, 32, 8, 8] x) => (float[1, 32, 6, 6] y) {
+            pooled = MaxPool<kernel_shape = [3, 3]>(x) y = Sin(pooled) }""",
+        x=np.ones((1, 32, 8, 8), np.float32),
+    )
+    assert {step.origin: step.op for step in steps if step.origin} == {
+        "pooled": "MaxPool",
+        "y": "Sin",
+    }
+    reordered = any(step.op.startswith("Reorder") for step in steps)
+    assert any(step.blocked for step in steps) == reordered
+
+
+def test_a_branch_is_counted_once():
+    steps = steps_of(
+        """g (float[4] x, bool c) => (float[4] y) {
+            y = If<then_branch = t () => (float[4] a) { a = Sin(x) },
+                   else_branch = e () => (float[4] b) { b = Cos(x) }>(c) }""",
+        x=np.ones(4, np.float32),
+        c=np.array(True),
+    )
+    assert [(step.op, step.origin) for step in steps] == [("Sin", "a")]

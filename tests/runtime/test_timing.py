@@ -1,0 +1,57 @@
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from poolsmith.runtime.statistics import Speedup
+from poolsmith.runtime.timing import Race
+from tests.optimizer.machine import Machine
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    return Machine(session_noise=0.03).install(monkeypatch)
+
+
+def race_of(machine, gain):
+    return Race({"a": machine.runs_in(0.03 * gain), "b": machine.runs_in(0.03)})
+
+
+def sequential_verdict(machine, gain):
+    race = race_of(machine, gain)
+    race.run(math.inf, lambda: len(race.trials) > 2 and race.speedup("a", "b").settles(1.02), 16)
+    return race.speedup("a", "b").exceeds(1.02)
+
+
+def test_the_interval_covers_the_truth_although_sessions_differ(machine):
+    covered = 0
+    for _ in range(200):
+        race = race_of(machine, 1.1)
+        race.run(math.inf, lambda: False, 5)
+        speedup = race.speedup("a", "b")
+        covered += speedup.low < 1.1 < speedup.high
+    assert 180 <= covered < 200
+    assert machine.sessions == 200 * 5 * 2
+
+
+def test_stopping_early_rarely_invents_a_gain_or_misses_one(machine):
+    assert sum(sequential_verdict(machine, 1.0) for _ in range(200)) <= 8
+    assert sum(sequential_verdict(machine, 1.08) for _ in range(200)) >= 190
+
+
+def test_a_race_ends_by_its_deadline_but_takes_two_trials(machine):
+    race = race_of(machine, 1)
+    race.run(3.0, lambda: False, 100)
+    assert 2.5 < machine.now <= 3.1
+    late = race_of(machine, 1)
+    late.run(0.0, lambda: False, 100)
+    assert len(late.trials) == 2
+
+
+@settings(derandomize=True)
+@given(st.lists(st.floats(0.1, 10), min_size=2, max_size=30))
+def test_swapping_the_models_inverts_the_interval(ratios):
+    forward, backward = Speedup.from_trials(ratios), Speedup.from_trials([1 / r for r in ratios])
+    assert forward.low < forward.ratio < forward.high
+    assert forward.low * backward.high == pytest.approx(1)
