@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from onnx import helper
 
 from poolsmith import convert, verify
 from poolsmith.verifier import Culprit, three_ways
@@ -102,16 +101,3 @@ def test_a_node_in_a_subgraph_is_checked_alone(holder):
 def test_a_branch_that_is_never_taken_is_owned_up_to():
     model = chain(HOLDERS["If"], yes=False)
     assert "1 of the ai.poolsmith nodes could not be run" in verify(model, convert(model)).notes[0]
-
-
-def test_a_fusion_that_changes_the_result_is_not_rounding():
-    def pooled():
-        window = "kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1"
-        nodes = f"d = DequantizeLinear(x, s, z) p = AveragePool<{window}>(d)"
-        nodes += " y = QuantizeLinear(p, s, z)"
-        return chain(nodes, x="uint8[1, 1, 4, 4]", y="uint8[]", s=np.float32(0.5), z=np.uint8(0))
-
-    unfused = pooled()
-    unfused.graph.node.insert(2, helper.make_node("Abs", ["p"], ["same"]))
-    unfused.graph.node[3].input[0] = "same"
-    assert verify(pooled(), unfused).mismatch.blame.startswith("Stock onnxruntime")

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.verifier.comparison import Comparison, Tolerance
 from poolsmith.verifier.explanation import measure
-from poolsmith.verifier.fusion import wrong_fusion
+from poolsmith.verifier.fusion import is_fusion_spelled_out, wrong_fusion
 from poolsmith.verifier.inputs import Feeds
 from poolsmith.verifier.noise import moved_by_optimizer, unexplained
 from poolsmith.verifier.outputs import Outputs, OutputTally, named_outputs
@@ -83,7 +83,7 @@ class Examiner:
         fault = _first_fault(trace, outputs_differ=outputs_differ)
         if outputs_differ:
             return fault
-        if fault and self.tolerance.is_default:
+        if fault and self.tolerance.is_default and not is_fusion_spelled_out(trace.origins[0]):
             hidden = "The outputs agree on this sample only because they hide this difference."
             return replace(fault, mismatch=replace(fault.mismatch, blame=hidden))
         if trace.origins:
@@ -106,7 +106,7 @@ class Examiner:
         if any(map(self.a.is_random, self.a.model.graph)):
             self.lost_to_chance = True
             return None
-        if fusion := self._wrong_fusion(feeds):
+        if fusion := wrong_fusion(self.a, self.b, self.tracer.pairing, feeds):
             return Fault(fusion)
         if self.tolerance.is_default and trace.gap is None:
             exact = all(step.excess <= _EXACT_EXCESS for step in trace.steps)
@@ -137,12 +137,6 @@ class Examiner:
                 f"optimisations change this output in {' and '.join(moved)}."
             )
         return Fault(replace(mismatch, blame=blame), value_b)
-
-    def _wrong_fusion(self, feeds: Feeds) -> Mismatch | None:
-        pairing = self.tracer.pairing
-        kept_in_a = {pairing.in_a[value] for value in pairing.unchanged}
-        in_a = wrong_fusion(self.a, kept_in_a, feeds)
-        return in_a or wrong_fusion(self.b, pairing.unchanged, feeds)
 
     def _site_fault(self, finding: Finding) -> Fault:
         assert finding.comparison is not None

@@ -52,7 +52,7 @@ def explain(
         mismatch = measure(name, node_a, node_b, outcome)
     else:
         mismatch = Mismatch(name, _info(node_a), _info(node_b), f"B fails here: {outcome}")
-    changes = [*_extra_nodes("A", a), *_extra_nodes("B", b)]
+    changes = list(_earlier_changes(a, b, pairing))
     if node_a and node_b:
         changes = [*_node_changes(node_a, node_b, pairing), *changes]
     return replace(mismatch, changes=tuple(changes))
@@ -124,14 +124,20 @@ def _weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> str
     return f"weights '{name}' differ by up to {error:.3g}" if error else None
 
 
-def _extra_nodes(label: str, region: Region) -> Iterator[str]:
-    """The nodes before the last one, which have no counterpart in the other model."""
-    extra = [node for node in region.nodes[:-1] if node.op_type != "Constant"]
-    if not extra:
-        return
-    listed = ", ".join(str(NodeInfo.of(node)) for node in extra[-_MOST_NODES:])
-    more = f" and {len(extra) - _MOST_NODES} more" if len(extra) > _MOST_NODES else ""
-    yield f"before it in {label}: {listed}{more}"
+def _earlier_changes(a: Region, b: Region, pairing: Pairing) -> Iterator[str]:
+    """The nodes before the last: those that prepare weights, and those with no counterpart."""
+    earlier_a, earlier_b = (
+        {NodeInfo.of(node): node for node in region.nodes[:-1] if node.op_type != "Constant"}
+        for region in (a, b)
+    )
+    shared = [info for info in earlier_a if info in earlier_b]
+    for info in shared:
+        changes = _node_changes(earlier_a.pop(info), earlier_b.pop(info), pairing)
+        yield from (f"{info}, {change}" for change in changes)
+    for label, extra in (("A", list(earlier_a)), ("B", list(earlier_b))):
+        if extra:
+            more = f" and {len(extra) - _MOST_NODES} more" if len(extra) > _MOST_NODES else ""
+            yield f"before it in {label}: {', '.join(map(str, extra[-_MOST_NODES:]))}{more}"
 
 
 def _with_defaults(node: ir.Node) -> dict[str, Any]:

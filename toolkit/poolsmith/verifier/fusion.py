@@ -9,35 +9,57 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from poolsmith.operators import DOMAIN
 from poolsmith.verifier.inputs import Feeds
 from poolsmith.verifier.pairing import Pairing
 from poolsmith.verifier.result import Mismatch
 from poolsmith.verifier.rounding import output_scale_index
 from poolsmith.verifier.subject import Subject
-from poolsmith.verifier.tracing import Tracer
+from poolsmith.verifier.tracing import Origin, Tracer
 
 
-def wrong_fusion(subject: Subject, kept: Collection[ir.Value], feeds: Feeds) -> Mismatch | None:
+def wrong_fusion(a: Subject, b: Subject, pairing: Pairing, feeds: Feeds) -> Mismatch | None:
+    """A fusion that alters codes in one model, with none to match it in the other."""
+    in_a = _altered(a, {pairing.in_a[value] for value in pairing.unchanged}, feeds)
+    in_b = _altered(b, pairing.unchanged, feeds)
+    in_b = {pairing.in_a.get(value, value): mismatch for value, mismatch in in_b.items()}
+    either = in_a | in_b
+    return next((either[value] for value in either if (value in in_a) != (value in in_b)), None)
+
+
+def is_fusion_spelled_out(origin: Origin) -> bool:
+    """Whether one model names the fused kernel that onnxruntime makes of the other's nodes.
+
+    Asked of a difference that would reach the outputs, yet is absent from the real runs.
+    """
+    nodes = (origin.mismatch.node_a, origin.mismatch.node_b)
+    ops = {node.op for node in nodes if node and not node.op.startswith(DOMAIN)}
+    return origin.reaches_output and len(ops) == 2 and "QuantizeLinear" in ops
+
+
+def _altered(
+    subject: Subject, kept: Collection[ir.Value], feeds: Feeds
+) -> dict[ir.Value, Mismatch]:
     """Traces the model against itself fused, from codes to codes. `kept` values did not change."""
     graph = subject.model.graph
     codes = [node.outputs[0] for node in graph if output_scale_index(node) is not None]
     cuts = {value: value for value in (*graph.inputs, *codes) if subject.can_expose(value)}
 
-    def is_kept(value: ir.Value) -> bool:
-        computed = (node.outputs[0] for node in subject.region([value], cuts).nodes)
-        return all(inner in kept for inner in computed if inner in subject.variables)
+    def fusible(value: ir.Value) -> list[ir.Node]:
+        nodes = subject.region([value], cuts).nodes
+        return [node for node in nodes if node.outputs[0] in subject.variables]
 
-    pairing = Pairing(cuts, set(filter(is_kept, cuts)), covers_outputs=True)
-    origins = Tracer(subject, subject, pairing).trace(feeds, fused=True).origins
-    # Kernels that use tables or fixed point are honestly one code off.
-    origin = next((origin for origin in origins if (origin.mismatch.max_error or 0) > 1), None)
-    if origin is None:
-        return None
-    wrong, nodes = origin.mismatch, subject.region([origin.value], cuts).nodes
-    return replace(
-        wrong,
-        problem=f"the fused kernel is up to {wrong.max_error:g} codes from the separate nodes",
-        changes=(),
-        blame=f"Stock onnxruntime is off in {subject.label}, where it fuses "
-        f"{' -> '.join(node.op_type for node in nodes if node.outputs[0] in subject.variables)}.",
-    )
+    unchanged = {v for v in cuts if all(node.outputs[0] in kept for node in fusible(v))}
+    tracer = Tracer(subject, subject, Pairing(cuts, unchanged, covers_outputs=True))
+    return {
+        origin.value: replace(
+            origin.mismatch,
+            problem=f"the fused kernel is up to {error:g} codes from the separate nodes",
+            changes=(),
+            blame=f"Stock onnxruntime is off in {subject.label}, where it fuses "
+            f"{' -> '.join(node.op_type for node in fusible(origin.value))}.",
+        )
+        for origin in tracer.trace(feeds, fused=True).origins
+        # Kernels that use tables or fixed point are honestly one code off.
+        if (error := origin.mismatch.max_error or 0) > 1
+    }

@@ -97,7 +97,7 @@ class Tracer:
         return self.a.region([self.pairing.in_a[value]], self.counterparts)
 
     def trace(self, feeds: Feeds, *, fused: bool = False) -> Trace:
-        """With `fused`, onnxruntime may optimise each of B's regions, though never A."""
+        """With `fused`, B's regions run as deployed: optimised, and on our kernels."""
         walk = _Walk(self, fused)
         try:
             walk.run(feeds)
@@ -201,13 +201,13 @@ class _Walk:
     def _compare(self, value: ir.Value, region: Region, expected: Array) -> Comparison:
         b = self.plan.b
         tensors = {read: self.tensors[read] for read in region.inputs}
-        runner = b.open(b.extract(region, tensors), native=False, optimize=self.fused)
+        runner = b.open(b.extract(region, tensors), native=self.fused, optimize=self.fused)
 
         def compute(tensors: Tensors, nudge: float) -> Array:
             run = runner
             if nudge != 1:
                 nudge_scales(model := b.extract(region, tensors), nudge)
-                run = b.open(model, native=False, optimize=self.fused)
+                run = b.open(model, native=self.fused, optimize=self.fused)
             return np.asarray(run(by_name(region.inputs, tensors))[0])
 
         actual = compute(tensors, 1)
