@@ -235,15 +235,16 @@ def test_acl_pooling(axes, pool_type, rounding, seed):
             st.just(shape), st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True)
         )
     ),
-    st.sampled_from([0.1, 0.2, 0.3]),
+    st.sampled_from([0.1, 0.25]),
+    st.sampled_from([0.1, 0.2, 0.3, 0.25]),
     seeds,
 )
-def test_quantised_means(reduction, scale, seed):
+def test_quantised_means(reduction, input_scale, scale, seed):
     shape, axes = reduction
     x = np.random.default_rng(seed).integers(-128, 128, shape, np.int8)
-    real = (x.astype(np.float32) - 3) * np.float32(0.1)
+    real = (x.astype(np.float32) - 3) * np.float32(input_scale)
     coding = {
-        "input_quantization": {"scale": 0.1, "offset": 3},
+        "input_quantization": {"scale": input_scale, "offset": 3},
         "output_quantization": {"scale": scale, "offset": 3},
     }
 
@@ -255,11 +256,11 @@ def test_quantised_means(reduction, scale, seed):
         return (values / np.float32(scale)).astype(float)
 
     at_once = steps(real, sorted(axes))
-    expected = np.trunc(at_once + np.copysign(0.5, at_once)) + 3
+    expected = np.clip(np.trunc(at_once + np.copysign(0.5, at_once)) + 3, -128, 127)
     check(armnn.mean(shape, axes, True, dtype="QAsymmS8", **coding), x, expected)
 
-    expected = np.rint(steps(real, *([axis] for axis in axes))) + 3
-    if scale == 0.1:
+    expected = np.clip(np.rint(steps(real, *([axis] for axis in axes))) + 3, -128, 127)
+    if scale == input_scale:
         expected = x
         for axis in axes:
             expected = np.trunc(expected.mean(axis, keepdims=True))

@@ -90,6 +90,5 @@ def _rows(inferred: "Layer", nodes: list[str]) -> list[tuple[str, str]]:
             ("  strides", listed(axis.stride for axis in inferred.axes)),
             ("  pads", f"{listed(pads or 'SAME' for pads in inferred.pads)} (before, after)"),
         ]
-    ours = [node for node in nodes if "." in node]
-    stock = len(nodes) - len(ours)
-    return [*rows, ("  nodes", ", ".join(ours + [f"{stock} stock"] * bool(stock)))]
+    counts = Counter(node if "." in node else "stock" for node in nodes)
+    return [*rows, ("  nodes", ", ".join(f"{count} {node}" for node, count in counts.items()))]

@@ -10,7 +10,8 @@ import onnx_ir as ir
 
 from poolsmith.dialects import arguments
 from poolsmith.dialects.arguments import QuantizationInfo
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, codes
+from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, sums
+from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.specs import PoolKind, ReduceKind, ReduceSpec, Shape
 
@@ -44,12 +45,18 @@ def reduce_mean(
     output_shape = trimmed(tuple(spec.output_shape[axis] for axis in remaining))
     kept = remaining[len(remaining) - len(output_shape) :]
 
+    coding = Coding(element, quantizations, halves_to_even=True)
+
+    def float_means(builder: Builder, x: ir.Value) -> ir.Value:
+        for axis in axes:
+            size = shape[axis]
+            any_order = size in (1, 2) or (axis == axes[0] and coding.sum_is_exact(size))
+            x = sums.mean(builder, x, len(shape), [axis], any_order=any_order)
+        return x
+
     def emit(builder: Builder, x: ir.Value) -> ir.Value:
         if quantizations and quantizations[0] != quantizations[1]:
-            x = codes.dequantize(builder, x, element, quantizations[0])
-            for axis in axes:
-                x = codes.ordered_mean(builder, x, len(shape), [axis])
-            x = codes.quantize(builder, x, element, quantizations[1], halves_to_even=True)
+            x = coding.around(float_means)(builder, x)
         else:
             wide = np.dtype(np.int32) if quantizations else element
             x = builder.cast(x, element, wide)

@@ -44,6 +44,8 @@ def flag(attribute: str, value: object) -> bool:
 def integer(
     attribute: str, value: object, least: int = -MAX_WINDOW_VALUE, most: int = MAX_WINDOW_VALUE
 ) -> int:
+    if isinstance(value, float) and value.is_integer():  # JSON has one type of number.
+        value = int(value)
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise refusal(attribute, "an integer", value)
     if not least <= int(value) <= most:

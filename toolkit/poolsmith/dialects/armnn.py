@@ -1,19 +1,21 @@
 """Arm NN 23.08: the `Pooling3d` and `Mean` layers on the reference backend."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from math import prod
+from typing import Literal
 
 import numpy as np
 import onnx_ir as ir
 
 from poolsmith.dialects import arguments
 from poolsmith.dialects.arguments import QuantizationInfo
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, codes
+from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, sums
 from poolsmith.dialects.lowering.axis import Count
+from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
-from poolsmith.specs import Dim, PoolKind, Quantization, ReduceKind, ReduceSpec, Shape
+from poolsmith.specs import Dim, PoolKind, ReduceKind, ReduceSpec, Shape
 
 DataType = Literal["Float32", "Float16", "QAsymmU8", "QAsymmS8", "QSymmS16"]
 
@@ -31,8 +33,6 @@ _AXIS_ATTRIBUTES = (
     ("m_PoolWidth", "m_StrideX", "m_PadLeft", "m_PadRight"),
 )
 _LOWEST = float(np.finfo(np.float32).min)
-
-_Step = Callable[[Builder, ir.Value], ir.Value]
 
 
 def pooling3d(
@@ -59,7 +59,7 @@ def pooling3d(
     output_quantization: QuantizationInfo | None = None,
 ) -> Layer:
     """`Pooling3dDescriptor`, with its defaults: strides that are all 0 give one window."""
-    coding = _Coding.of(dtype, input_quantization, output_quantization)
+    coding = _coding(dtype, input_quantization, output_quantization)
     shape = arguments.shape("input_shape", input_shape, 5)
     arguments.choice("m_PoolType", m_PoolType, ["Max", "Average", "L2"])
     arguments.choice("m_PaddingMethod", m_PaddingMethod, ["Exclude", "IgnoreValue"])
@@ -84,7 +84,7 @@ def pooling3d(
     warnings = _empty_window_warnings(pooling, coding)
     if one_window:
         warnings.append("Strides of 0 give one window of the stated size, not a global pool.")
-    pool = partial(_pool, pooling, m_PoolType, bool(coding.quantizations))
+    pool = partial(_pool, pooling, m_PoolType, coding)
     return Layer(
         "armnn Pooling3d",
         coding.dtype,
@@ -108,7 +108,7 @@ def mean(
     output_quantization: QuantizationInfo | None = None,
 ) -> Layer:
     """`MeanDescriptor`. No axes means all of them."""
-    coding = _Coding.of(dtype, input_quantization, output_quantization)
+    coding = _coding(dtype, input_quantization, output_quantization)
     shape = arguments.shape("input_shape", input_shape)
     rank = len(shape)
     if not rank:
@@ -119,11 +119,14 @@ def mean(
         raise arguments.refusal("m_Axis", "free of repeats", m_Axis)
     spec = ReduceSpec(ReduceKind.MEAN, shape, tuple(axes), arguments.flag("m_KeepDims", m_KeepDims))
     vanishing = [] if spec.keepdims else axes[: rank - 1]
+    known = [size for axis in axes if isinstance(size := shape[axis], int)]
+    count = prod(known) if len(known) == len(axes) else None
 
     def average(builder: Builder, x: ir.Value) -> ir.Value:
-        if coding.quantizations:
-            return builder.squeeze(codes.ordered_mean(builder, x, rank, axes), vanishing)
-        return builder.squeeze(builder.native("ReduceMean", x, axes=axes), vanishing)
+        if not coding.order_matters(count):
+            return builder.squeeze(builder.native("ReduceMean", x, axes=axes), vanishing)
+        exact = coding.sum_is_exact(count)
+        return builder.squeeze(sums.mean(builder, x, rank, axes, any_order=exact), vanishing)
 
     differences = coding.differences
     if not spec.output_shape:
@@ -139,36 +142,9 @@ def mean(
     )
 
 
-@dataclass(frozen=True)
-class _Coding:
-    """Arm NN decodes every type to float32, computes, and encodes the result."""
-
-    dtype: np.dtype[Any]
-    quantizations: tuple[Quantization, Quantization] | None
-
-    @classmethod
-    def of(
-        cls, name: str, source: QuantizationInfo | None, target: QuantizationInfo | None
-    ) -> "_Coding":
-        dtype = np.dtype(_DTYPES[arguments.choice("dtype", name, _DTYPES)])
-        return cls(dtype, arguments.quantizations(dtype, source, target))
-
-    @property
-    def differences(self) -> list[str]:
-        if not self.quantizations:
-            return []
-        return ["Halves round away from zero; QuantizeLinear rounds them to even."]
-
-    def around(self, compute: _Step) -> _Step:
-        def emit(builder: Builder, x: ir.Value) -> ir.Value:
-            if not self.quantizations:
-                y = compute(builder, builder.cast(x, self.dtype, np.float32))
-                return builder.cast(y, np.float32, self.dtype)
-            source, target = self.quantizations
-            y = compute(builder, codes.dequantize(builder, x, self.dtype, source))
-            return codes.quantize(builder, y, self.dtype, target, halves_to_even=False)
-
-        return emit
+def _coding(name: str, source: QuantizationInfo | None, target: QuantizationInfo | None) -> Coding:
+    dtype = np.dtype(_DTYPES[arguments.choice("dtype", name, _DTYPES)])
+    return Coding(dtype, arguments.quantizations(dtype, source, target), halves_to_even=False)
 
 
 def _axis(
@@ -186,7 +162,7 @@ def _axis(
     return Axis.padded(size, kernel, stride, (before, after), rounding).dropping_last()
 
 
-def _empty_window_warnings(pooling: Pooling, coding: _Coding) -> list[str]:
+def _empty_window_warnings(pooling: Pooling, coding: Coding) -> list[str]:
     axes, warnings = pooling.axes, []
     if any(axis.windows_before_data for axis in axes):
         warnings.append("A window wholly before the data gives 0.")
@@ -208,14 +184,17 @@ def _empty_window_warnings(pooling: Pooling, coding: _Coding) -> list[str]:
     return [*warnings, "Arm NN aborts on sizes that put a window wholly after the data."]
 
 
-def _pool(pooling: Pooling, pool_type: str, exact: bool, builder: Builder, x: ir.Value) -> ir.Value:
-    average = pooling.ordered_average if exact else pooling.average
+def _pool(
+    pooling: Pooling, pool_type: str, coding: Coding, builder: Builder, x: ir.Value
+) -> ir.Value:
+    ordered = coding.order_matters(pooling.divisor if pool_type == "Average" else None)
+    average = pooling.ordered_average if ordered else pooling.average
     if pool_type == "Average":
         y = average(builder, x)
     elif pool_type == "L2":
         y = builder.op("Sqrt", average(builder, builder.op("Mul", x, x)))
     else:
-        if not exact:
+        if not coding.quantizations:
             lowest = builder.constant(_LOWEST)
             x = builder.op("Where", builder.op("Greater", x, lowest), x, lowest)
         y = pooling.maximum(builder, x, np.float32, empty=_LOWEST)

@@ -91,6 +91,8 @@ def _pair(attribute: str, value: object) -> list[int]:
     """One value, a pair, or four values of which the first two are ignored."""
     listed = isinstance(value, list | tuple)
     values = arguments.items(attribute, value, 2, 4) if listed else [value] * 2
+    if any(isinstance(item, float) for item in values):
+        raise arguments.refusal(attribute, "written without a decimal point", value)
     return [arguments.integer(attribute, item, least=1) for item in values][-2:]
 
 

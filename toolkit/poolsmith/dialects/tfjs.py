@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.dialects import arguments
 from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding
+from poolsmith.dialects.lowering.builder import Step
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.specs import PoolKind, Shape
 
@@ -133,25 +134,19 @@ def _refuse_negative_size(axis: Axis, *, truncated: bool) -> None:
 
 
 def _pads(pad: object) -> list[tuple[int, int]]:
+    whole = partial(arguments.integer, "pad")
     if isinstance(pad, str):
         arguments.choice("pad", pad, ["valid", "same"])
         return [(0, 0)] * 2
     if not isinstance(pad, list | tuple):
-        return [(_whole("pad", pad),) * 2] * 2
+        return [(whole(pad), whole(pad))] * 2
     pairs = [arguments.items("pad", pair, 2) for pair in arguments.items("pad", pad, 4)]
-    return [(_whole("pad", before), _whole("pad", after)) for before, after in pairs][1:3]
+    return [(whole(before), whole(after)) for before, after in pairs][1:3]
 
 
 def _pair(attribute: str, value: object, *, least: int) -> list[int]:
     both = arguments.items(attribute, value, 2) if isinstance(value, list | tuple) else [value] * 2
-    return [arguments.integer(attribute, _whole(attribute, item), least) for item in both]
-
-
-def _whole(attribute: str, value: object) -> int:
-    """JavaScript has one number type, so 2.0 is an integer."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return arguments.integer(attribute, value)
+    return [arguments.integer(attribute, item, least) for item in both]
 
 
 def _pool(pooling: Pooling, dtype: np.dtype[Any], builder: Builder, x: ir.Value) -> ir.Value:
@@ -190,6 +185,6 @@ def _pool_unless_same_shape(
     return builder.choose(differs, pooled, x)
 
 
-def _unbatched(builder: Builder, x: ir.Value, emit: "partial[ir.Value]") -> ir.Value:
+def _unbatched(builder: Builder, x: ir.Value, emit: Step) -> ir.Value:
     batch = builder.sizes([0])
     return builder.op("Squeeze", emit(builder, builder.op("Unsqueeze", x, batch)), batch)

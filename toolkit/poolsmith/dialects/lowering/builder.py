@@ -1,6 +1,6 @@
 """Writes a layer's graph, with arithmetic on sizes that may be known only at run time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,3 +122,7 @@ class Builder(Body):
 
     def squeeze(self, x: ir.Value, axes: Sequence[int]) -> ir.Value:
         return self.op("Squeeze", x, self.sizes(axes)) if axes else x
+
+
+Step = Callable[[Builder, ir.Value], ir.Value]
+"""Adds the nodes that turn one value into the next."""

@@ -1,6 +1,5 @@
 """A layer of another system, once its attributes are understood."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.dialects.lowering.axis import SAME, Axis
-from poolsmith.dialects.lowering.builder import Builder
+from poolsmith.dialects.lowering.builder import Builder, Step
 from poolsmith.errors import PoolsmithError
 from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
 from poolsmith.runtime.sessions import session
@@ -26,7 +25,7 @@ class Layer:
     output_shape: Shape
     spec: Spec
     """The pool or the reduction at its core."""
-    emit: Callable[[Builder, ir.Value], ir.Value] = field(repr=False, compare=False)
+    emit: Step = field(repr=False, compare=False)
     axes: tuple[Axis, ...] = ()
     """The windows along each spatial axis. A reduction has none."""
     differences: tuple[str, ...] = ()

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 import onnx_ir as ir
 from numpy.typing import DTypeLike
 
 from poolsmith.dialects.lowering.axis import SAME, Axis
 from poolsmith.dialects.lowering.builder import Builder
-from poolsmith.dialects.lowering.codes import ordered_sum
 from poolsmith.dialects.lowering.frame import Frame
+from poolsmith.dialects.lowering.sums import ordered_sum
 from poolsmith.dialects.onnx import POOLS, pool_attributes
 from poolsmith.operators import layout_attributes
 from poolsmith.specs import PoolKind, PoolSpec, Shape, Window
@@ -45,6 +46,15 @@ class Pooling:
             axis.windows_before_data or axis.may_start_after_data or not axis.kernel
             for axis in self.axes
         )
+
+    @property
+    def divisor(self) -> int | None:
+        """The number of cells that count in a window, if it is the same for all."""
+        for axis in self.axes:
+            before, after = (0, axis.after) if self.count_pads else (axis.before, 0)
+            if axis.pads == SAME or before > 0 or axis.reach is None or axis.reach > after:
+                return None
+        return prod(axis.kernel for axis in self.axes)
 
     @property
     def is_plain(self) -> bool:
