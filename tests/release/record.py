@@ -1,0 +1,119 @@
+"""Records this release's written models, which every later release has to keep running.
+
+    python -m tests.release.record
+
+It adds a folder named after the version, and never touches that of an earlier one.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+import poolsmith
+from poolsmith.graph import load_model, save_model
+from poolsmith.operators import DOMAIN, OPERATORS, layout_attributes
+from poolsmith.rewrite.functions import add_bodies
+from poolsmith.runtime.sessions import open_session
+
+WRITTEN = Path(__file__).parent / "written"
+MODELS = Path(__file__).parents[2] / "models"
+
+ATTRIBUTES = {
+    "kernel_shape": [3, 2],
+    "pads": [1, 0, 1, 1],
+    "count_include_pad": 1,
+    "axes": [2],
+    "size": 3,
+    "output_size": [2, 2],
+    **layout_attributes(4),
+}
+
+
+def sample_inputs():
+    """By the name of an operator's input."""
+    rng = np.random.default_rng(0)
+    cells = np.arange(24).reshape(2, 2, 2, 3).swapaxes(1, 2).reshape(2, 2, 6)
+    floats = {
+        "x": rng.uniform(0.25, 2, (2, 3, 4, 6)),
+        "other": -1,
+        "weights": rng.integers(0, 2, (2, 3, 4, 1)),
+        "scale": rng.normal(size=(4, 1)),
+        "bias": rng.normal(size=(4, 1)),
+        "counts": np.full((2, 2), 6),
+        **{"epsilon": 1e-5, "least_count": 1e-9, "p": 3, "root": 1 / 3, "gain": 6},
+        **{"x_scale": 0.1, "y_scale": 0.7},
+    }
+    return {name: np.array(value, np.float32) for name, value in floats.items()} | {
+        "codes": rng.integers(0, 256, (2, 3, 4, 6), np.uint8),
+        "mask": rng.random((2, 3, 4, 6)) < 0.2,
+        "x_zero_point": np.array(120, np.uint8),
+        "y_zero_point": np.array(30, np.uint8),
+        "cells": cells,
+    }
+
+
+def input_names(operator):
+    if operator.name == "DilateMask":
+        return ["mask"]
+    if operator.name == "MaskedMean":
+        return ["x", "weights", "least_count"]
+    return ["codes", *operator.inputs[1:]] if "x_scale" in operator.inputs else operator.inputs
+
+
+def every_operator(opset):
+    """One node of each operator, side by side, with the reference's answers."""
+    arrays = sample_inputs()
+    feed = {name: arrays.pop(name) for name in ("x", "codes", "mask", "weights")}
+    values = {name: ir.val(name, const_value=ir.tensor(array)) for name, array in arrays.items()}
+    constants = list(values.values())
+    values |= {name: typed(name, array) for name, array in feed.items()}
+    nodes, expected = [], {}
+    for operator in OPERATORS.values():
+        names = input_names(operator)
+        attributes = {key: ATTRIBUTES[key] for key in operator.attributes if key in ATTRIBUTES}
+        answers = operator.evaluate(attributes, *((feed | arrays)[name] for name in names))
+        outputs = {
+            f"{operator.name}_{name}": answer.astype("f") if answer.dtype.kind == "f" else answer
+            for name, answer in zip(operator.outputs, answers, strict=True)
+        }
+        inputs, results = [values[name] for name in names], [typed(*it) for it in outputs.items()]
+        nodes.append(ir.node(operator.name, inputs, attributes, domain=DOMAIN, outputs=results))
+        expected |= outputs
+    graph = ir.Graph(
+        [values[name] for name in feed],
+        [output for node in nodes for output in node.outputs],
+        nodes=nodes,
+        initializers=constants,
+        opset_imports={"": opset},
+        name="every_operator",
+    )
+    model = ir.Model(graph, ir_version=10)
+    add_bodies(model, OPERATORS)
+    return model, feed, expected
+
+
+def typed(name, array):
+    return ir.val(name, ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape))
+
+
+def optimized_ssim():
+    """What `optimize` writes, with the source model's answer. Its inputs compress well."""
+    source = MODELS / "ssim.onnxtxt"
+    ramp = np.arange(3 * 256 * 256, dtype=np.float32).reshape(1, 3, 256, 256)
+    feed = {"x": ramp % 17 / 16, "y": ramp % 17 / 32 + ramp % 5 / 8}
+    (score,) = open_session(load_model(source), library=False).run(None, feed)
+    return load_model(poolsmith.optimize(source).model), feed, {"score": score}
+
+
+def main():
+    folder = WRITTEN / poolsmith.__version__
+    folder.mkdir(parents=True, exist_ok=True)
+    recordings = {f"every_operator_opset{opset}": every_operator(opset) for opset in (13, 21)}
+    for name, (model, feed, expected) in (recordings | {"ssim": optimized_ssim()}).items():
+        save_model(model, folder / f"{name}.onnx")
+        np.savez_compressed(folder / f"{name}.npz", **feed, **expected)
+
+
+if __name__ == "__main__":
+    main()
