@@ -11,3 +11,7 @@ add_executable(run_model run_model.cc)
 target_compile_features(run_model PRIVATE cxx_std_17)
 target_include_directories(run_model SYSTEM PRIVATE ${ORT_INCLUDE})
 target_link_libraries(run_model PRIVATE ${ORT_LIBRARY})
+
+# conda's onnxruntime needs the newer C++ runtime that is installed beside it.
+get_filename_component(ort_library_dir ${ORT_LIBRARY} DIRECTORY)
+target_link_directories(run_model PRIVATE ${ort_library_dir})
