@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.graph import copy_model
 from poolsmith.operators import OPERATORS
-from poolsmith.rewrite.facts import with_nested
+from poolsmith.rewrite.facts import graphs_in, nodes_in
 from poolsmith.rewrite.functions import add_bodies
 from poolsmith.rewrite.patches import Call, Operand, Output, stock
 from poolsmith.rewrite.sites import Rewrite, without_overlaps
@@ -61,12 +62,12 @@ class _Editor:
         self._unnamed: set[ir.Value] = set()
         self._maybe_unneeded: set[ir.Value | None] = set()
         self._named_sites: set[int] = set()
-        self._taken = {value.name for value in _values_in(model)}
-        self._taken |= {node.name for node in model.graph.all_nodes()}
         self._suffixes: Counter[str] = Counter()
 
     def redefine(self, original: ir.Value, rewrite: Rewrite) -> None:
         old = self._current.get(original, original)
+        if self._recast(_producer(old), rewrite):
+            return
         new = self._build(rewrite.patch[original], _producer(old), rewrite)
         if new not in self._unnamed and old.is_graph_output():
             new = self._build(stock("Identity", new), _producer(old), rewrite)
@@ -79,18 +80,37 @@ class _Editor:
         self._current[original] = new
         self._maybe_unneeded |= {old, new}
 
+    def _recast(self, node: ir.Node, rewrite: Rewrite) -> bool:
+        """Most rewrites swap one node for one of ours, which is far quicker done in place."""
+        call, *others = rewrite.patch.values()
+        if others or len(rewrite.replaces) > 1 or len(node.outputs) > 1:
+            return False
+        if not isinstance(call, Call) or call.op_type != node.op_type or not call.domain:
+            return False
+        inputs = [self._build(each, node, rewrite) for each in call.inputs]
+        self._maybe_unneeded.update(set(node.inputs) - set(inputs))
+        node.domain = call.domain
+        node.resize_inputs(len(inputs))
+        for index, value in enumerate(inputs):
+            node.replace_input_with(index, value)
+        node.attributes.clear()
+        for item in call.attributes.items():
+            node.attributes.add(_attribute(*item))
+        return True
+
     def remove_unneeded(self) -> None:
         """Removes what the rewrites left without a reader. What was unused before stays."""
-        for node in reversed(list(self._model.graph.all_nodes())):
+        nodes = nodes_in(self._model.graph)
+        for node in reversed(nodes):
             if self._maybe_unneeded.isdisjoint(node.outputs) or any(map(_is_read, node.outputs)):
                 continue
-            for inner in with_nested(node):
+            for inner in nodes_in([node]):
                 self._maybe_unneeded.update(inner.inputs)
                 for index in range(len(inner.inputs)):
                     inner.replace_input_with(index, None)
             assert node.graph is not None
             node.graph.remove(node)
-        for graph in self._model.graphs():
+        for graph in graphs_in(self._model.graph, nodes):
             for name, value in list(graph.initializers.items()):
                 if value not in self._maybe_unneeded or _is_read(value):
                     continue
@@ -133,6 +153,11 @@ class _Editor:
         self._unnamed.update(node.outputs)
         return node
 
+    @cached_property
+    def _taken(self) -> set[str | None]:
+        nodes = nodes_in(self._model.graph)
+        return {value.name for value in _values_in(self._model)} | {node.name for node in nodes}
+
     def _fresh(self, stem: str) -> str:
         name = stem
         while name in self._taken:
@@ -149,7 +174,7 @@ def _attribute(name: str, value: Any) -> ir.Attr:
 
 
 def _values_in(model: ir.Model) -> Iterator[ir.Value]:
-    for graph in model.graphs():
+    for graph in graphs_in(model.graph, nodes_in(model.graph)):
         yield from graph.inputs
         yield from graph.initializers.values()
         for node in graph:

@@ -26,15 +26,17 @@ _FOLDABLE = frozenset({
 class Constants:
     """Knows which values are constant from the start, and computes each only when asked."""
 
-    def __init__(self, model: ir.Model, nodes: Iterable[ir.Node], opset: int) -> None:
+    def __init__(
+        self, graphs: Iterable[ir.Graph], nodes: Iterable[ir.Node], opset: int, ir_version: int
+    ) -> None:
         self._opset = opset
         self._arrays: dict[ir.Value, Array | None] = {}
         # From IR version 4 on, an initializer that is also an input can be overridden.
         self._constant = {
             value
-            for graph in model.graphs()
+            for graph in graphs
             for value in graph.initializers.values()
-            if model.ir_version < 4 or not value.is_graph_input()
+            if ir_version < 4 or not value.is_graph_input()
         }
         for node in nodes:
             if not node.domain and self._has_constant_outputs(node):

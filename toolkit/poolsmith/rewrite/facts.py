@@ -1,15 +1,18 @@
 """What rules may ask about a model. Every answer takes constant time, however wide the graph."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import onnx_ir as ir
 
+from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.constants import Constants
 from poolsmith.specs import Array, Dim, Shape
 
 T = TypeVar("T")
+
+_CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 
 
 class Facts:
@@ -18,9 +21,11 @@ class Facts:
     def __init__(self, model: ir.Model) -> None:
         self.model = model
         self.opset = opset_of(model)
-        self.nodes = list(model.graph.all_nodes())
+        self.nodes = nodes_in(model.graph)
         self.keys = {node: key for key, node in enumerate(self.nodes)}
-        self.constants = Constants(model, self.nodes, self.opset)
+        self.constants = Constants(
+            graphs_in(model.graph, self.nodes), self.nodes, self.opset, model.ir_version
+        )
         self.aliases: dict[Dim, Dim] = {}
         """Symbols that stand for the same size as an earlier one."""
         self._by_op: dict[str, list[ir.Node]] = defaultdict(list)
@@ -48,8 +53,7 @@ class Facts:
     def shape(self, value: ir.Value) -> Shape | None:
         if value.shape is None:
             return None
-        dims = (dim if isinstance(dim, int) else dim.value for dim in value.shape.dims)
-        return tuple(None if _says_nothing(dim) else self.aliases.get(dim, dim) for dim in dims)
+        return tuple(map(self._size, value.shape.dims))
 
     def rank(self, value: ir.Value) -> int | None:
         return None if value.shape is None else len(value.shape)
@@ -64,8 +68,13 @@ class Facts:
         result: T = self._computed[analysis]
         return result
 
+    def _size(self, dim: int | ir.SymbolicDim) -> Dim:
+        if isinstance(dim, int):
+            return dim if dim >= 0 else None
+        return None if dim.value in ("", "?") else self.aliases.get(dim.value, dim.value)
 
-def opset_of(model: ir.Model | ir.Function) -> int:
+
+def opset_of(model: ir.Model) -> int:
     return model.opset_imports.get("") or model.opset_imports.get("ai.onnx", 0)
 
 
@@ -74,16 +83,27 @@ def op_of(node: ir.Node) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
 
 
-def subgraphs_of(node: ir.Node) -> Iterator[ir.Graph]:
+def subgraphs_of(node: ir.Node) -> list[ir.Graph]:
+    if node.domain in ("", DOMAIN) and node.op_type not in _CONTROL_FLOW:
+        return []
+    graphs = []
     for attribute in node.attributes.values():
-        if attribute.type is ir.AttributeType.GRAPH and not attribute.is_ref():
-            yield attribute.as_graph()
+        if attribute.type is ir.AttributeType.GRAPH:
+            graphs.append(attribute.as_graph())
+        elif attribute.type is ir.AttributeType.GRAPHS:
+            graphs.extend(attribute.as_graphs())
+    return graphs
 
 
-def with_nested(node: ir.Node) -> list[ir.Node]:
-    """The node, and every node in its subgraphs."""
-    return [node, *(inner for graph in subgraphs_of(node) for inner in graph.all_nodes())]
+def nodes_in(nodes: Iterable[ir.Node]) -> list[ir.Node]:
+    """Each node, and after it those of its subgraphs. Several times quicker than onnx-ir's walk."""
+    found = []
+    for node in nodes:
+        found.append(node)
+        for graph in subgraphs_of(node):
+            found += nodes_in(graph)
+    return found
 
 
-def _says_nothing(dim: Dim) -> bool:
-    return dim < 0 if isinstance(dim, int) else dim in ("", "?")
+def graphs_in(main: ir.Graph, all_nodes: Iterable[ir.Node]) -> list[ir.Graph]:
+    return [main, *(graph for node in all_nodes for graph in subgraphs_of(node))]

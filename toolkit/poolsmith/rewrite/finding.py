@@ -6,24 +6,21 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from poolsmith.graph.validation import MAX_RANK
 from poolsmith.operators import DOMAIN, OPERATORS
-from poolsmith.rewrite.departures import DEPARTURES, divisor_meets_overhang, pads_reach_kernel
-from poolsmith.rewrite.facts import Facts, op_of, with_nested
+from poolsmith.rewrite.facts import Facts, nodes_in, op_of
 from poolsmith.rewrite.functions import nodes_in_functions
 from poolsmith.rewrite.left_to_runtime import left_to_runtime
-from poolsmith.rewrite.matching import operands, producer
+from poolsmith.rewrite.matching import operands
 from poolsmith.rewrite.patches import Call, Patch, parts_of
 from poolsmith.rewrite.preparing import prepare
 from poolsmith.rewrite.reasons import Reason, Refused, require
 from poolsmith.rewrite.rule import Proposal, Rule
 from poolsmith.rewrite.rules import RESPELLINGS, RULES
 from poolsmith.rewrite.sites import Refusal, Rewrite, Site
-from poolsmith.rewrite.subjects import SITE_OPS, Subject, name_of, subject_of
-from poolsmith.specs import PoolSpec
+from poolsmith.rewrite.subjects import SITE_OPS, Subject, subject_of
 
 _ANY_RULE = "any"
-_MAX_RANK = 32
-_MAX_SPATIAL_AXES = 3
 
 
 def find_sites(model: ir.Model) -> list[Site]:
@@ -44,7 +41,6 @@ def sites_in(facts: Facts, rules: Sequence[Rule]) -> list[Site]:
 
 
 def _site(key: int, subject: Subject, rules: Sequence[Rule]) -> Site:
-    facts, node, spec = subject.facts, subject.node, subject.spec
     rewrites: list[Rewrite] = []
     refusals: list[Refusal] = []
     for rule in () if subject.obstacle else rules:
@@ -58,19 +54,7 @@ def _site(key: int, subject: Subject, rules: Sequence[Rule]) -> Site:
         refusals.insert(0, Refusal(_ANY_RULE, reason))
         # Only a pattern that takes the whole of onnxruntime's fusion can hope to beat it.
         rewrites = [replace(r, by_default=False) for r in rewrites if len(r.replaces) > 1]
-    x = next(iter(node.inputs), None)
-    return Site(
-        key,
-        name_of(node),
-        node.op_type,
-        spec,
-        None if x is None else facts.shape(x),
-        spec.output_shape if spec else facts.shape(subject.y),
-        tuple(rewrites),
-        tuple(refusals),
-        _warnings(subject),
-        node,
-    )
+    return Site(key, subject, tuple(rewrites), tuple(refusals))
 
 
 def _rewrite(rule: Rule, subject: Subject, proposal: Proposal) -> Rewrite:
@@ -101,9 +85,7 @@ def _require_kernel(subject: Subject, call: Call) -> None:
     dtype = subject.dtype if x is subject.x else x.dtype
     require(dtype is not None, Reason.UNKNOWN_TYPE)
     require(dtype in OPERATORS[call.op_type].types, Reason.TYPE)
-    spatial_axes = len(call.attributes.get("kernel_shape", ()))
-    rank = subject.facts.rank(x) or 0
-    require(spatial_axes <= _MAX_SPATIAL_AXES and rank <= _MAX_RANK, Reason.TOO_MANY_AXES)
+    require((subject.facts.rank(x) or 0) <= MAX_RANK, Reason.TOO_MANY_AXES)
 
 
 def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.Node]:
@@ -119,7 +101,7 @@ def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.
         node = pending.pop().producer()
         if node is None or node in replaced or not all(map(is_unneeded, node.outputs)):
             continue
-        dying = [inner for inner in with_nested(node) if inner not in replaced]
+        dying = [inner for inner in nodes_in([node]) if inner not in replaced]
         replaced.update(dying)
         inputs = [value for inner in dying for value in operands(inner)]
         released.update(inputs)
@@ -129,15 +111,3 @@ def _replaced(facts: Facts, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.
         for node in replaced
         if node.outputs[0] not in facts.constants or node.outputs[0] in patch
     }
-
-
-def _warnings(subject: Subject) -> tuple[str, ...]:
-    if subject.obstacle in DEPARTURES:
-        return (str(subject.obstacle),)
-    if not isinstance(subject.spec, PoolSpec):
-        return ()
-    if pads_reach_kernel(subject.spec):
-        return ("onnxruntime refuses pads as large as the kernel, so only our kernel can run this",)
-    if producer(subject.x, "DequantizeLinear") and divisor_meets_overhang(subject.spec):
-        return (str(Reason.OVERHANG_COUNTED),)
-    return ()

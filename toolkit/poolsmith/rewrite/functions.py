@@ -58,8 +58,8 @@ def inline_bodies(model: ir.Model) -> None:
         _inline(model, lambda function: function.domain == DOMAIN)
     for key in [key for key in model.functions if key[0] == DOMAIN]:
         del model.functions[key]
-    for importer in (model.graph, *model.functions.values()):
-        importer.opset_imports.pop(DOMAIN, None)
+    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        graph.opset_imports.pop(DOMAIN, None)
 
 
 def _can_inline(function: ir.Function, model: ir.Model) -> bool:

@@ -61,7 +61,8 @@ def _scaled_output(facts: Facts, variance: ir.Node) -> ir.Value | None:
         elif op != "Cast":
             return None
     assert node is not None
-    return value if other_operand(node, previous) in facts.constants else None
+    scale, axes = other_operand(node, previous), subject_of(facts, variance).attributes.get("axes")
+    return value if scale in facts.constants and facts.rank(scale) == len(axes or ()) else None
 
 
 def _before_cast(value: ir.Value) -> ir.Value:

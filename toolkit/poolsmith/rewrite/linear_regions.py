@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
 from poolsmith.rewrite.facts import Facts, op_of
@@ -38,7 +39,8 @@ class LinearRegions:
 
     def ending_at(self, y: ir.Value) -> Iterator[Region]:
         """From the smallest up: one for each value that every path to `y` passes through."""
-        keys, nodes = self._facts.keys, []
+        keys = self._facts.keys
+        nodes: list[ir.Node] = []
         frontier, seen = [(0, 0, y)], {y}
         while True:
             node = heapq.heappop(frontier)[-1].producer()
@@ -64,7 +66,7 @@ class LinearRegions:
         nodes = []
         for node in region.nodes:
             for value in (value for value in node.inputs if value not in twins):
-                array = ir.tensor(self._facts.constant(value))
+                array = ir.tensor(np.asarray(self._facts.constant(value)))
                 nodes.append(ir.node("Constant", [], {"value": array}))
                 twins[value] = nodes[-1].outputs[0]
             inputs, count = [twins[value] for value in node.inputs], len(node.outputs)

@@ -1,6 +1,6 @@
 """Lowers a whole model to opset 18, the last in which onnxruntime's AveragePool is fast."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -102,7 +102,7 @@ def _is_default(schema: onnx.defs.OpSchema, name: str, value: object) -> bool:
 
 
 def _fit(
-    values: Iterable[ir.Value | None], parameters: list[onnx.defs.OpSchema.FormalParameter]
+    values: Iterable[ir.Value | None], parameters: Sequence[onnx.defs.OpSchema.FormalParameter]
 ) -> bool:
     """Whether each is a tensor of a type that its parameter had in opset 18."""
     return all(

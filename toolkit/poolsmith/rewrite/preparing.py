@@ -1,7 +1,7 @@
 """The private copy of a model that sites are found in: functions opened, and shapes inferred."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import onnx_ir as ir
 
@@ -9,10 +9,15 @@ from poolsmith.dialects.onnx import REDUCTIONS
 from poolsmith.graph import copy_model, infer_shapes
 from poolsmith.rewrite.facts import Facts
 from poolsmith.rewrite.functions import inline_functions_with_sites
+from poolsmith.rewrite.matching import operands, producer
 from poolsmith.rewrite.symbols import find_aliases
+from poolsmith.specs import Array
 
 _SHAPED_BY_INPUTS = ("Expand", "Pad", "Reshape", "Slice", "Squeeze", "Unsqueeze", *REDUCTIONS)
 _MAX_REFINEMENTS = 2
+
+_Input = tuple[ir.Node, int]
+_Detours = dict[_Input, ir.Value | Array]
 
 
 def prepare(source: ir.Model) -> Facts:
@@ -20,11 +25,13 @@ def prepare(source: ir.Model) -> Facts:
     inline_functions_with_sites(model)
     _infer(model)
     facts = Facts(model)
-    # ONNX's inference stops at a computed constant, such as the pads of PyTorch's older exporter.
+    detours: _Detours = {}
     for _ in range(_MAX_REFINEMENTS):
-        with _constants_spelled_out(facts) as any_spelled_out:
-            if not any_spelled_out:
-                break
+        found = dict(_detours(facts))
+        if found.keys() <= detours.keys():
+            break
+        detours |= found
+        with _taking(detours):
             _infer(model)
         facts = Facts(model)
     find_aliases(facts)
@@ -39,28 +46,48 @@ def _infer(model: ir.Model) -> None:
     model.graph.outputs.extend(outputs)
 
 
-@contextmanager
-def _constants_spelled_out(facts: Facts) -> Iterator[bool]:
-    swaps = []
+def _detours(facts: Facts) -> Iterator[tuple[_Input, ir.Value | Array]]:
+    """Plainer spellings of the inputs at which ONNX's inference loses track of sizes."""
     for node in facts.nodes_of(_SHAPED_BY_INPUTS):
-        if not _lost_sizes(facts, node):
-            continue
-        for index, value in enumerate(node.inputs[1:], start=1):
-            producer = value.producer() if value is not None else None
-            if producer is None or producer.op_type == "Constant":
-                continue
-            if (array := facts.constant(value)) is not None:
-                constant = ir.node("Constant", [], {"value": ir.tensor(array)})
-                constant.outputs[0].name = f"poolsmith.constant.{len(swaps)}"
-                swaps.append((node, index, value, constant))
-    for node, index, _, constant in swaps:
-        node.prepend(constant)
-        node.replace_input_with(index, constant.outputs[0])
-    yield bool(swaps)
-    for node, index, value, constant in swaps:
-        node.replace_input_with(index, value)
-        assert node.graph is not None
-        node.graph.remove(constant)
+        for index, value in enumerate(node.inputs[1:] if _lost_sizes(facts, node) else (), start=1):
+            if (
+                value is not None
+                and not _is_in_sight(value, node)
+                and (array := facts.constant(value)) is not None
+            ):
+                yield (node, index), array
+    # PyTorch's newer exporter flattens each size, which is flat already, before it joins them.
+    for node in facts.nodes_of(["Concat"]):
+        for index, value in enumerate(node.inputs):
+            flatten = producer(value, "Reshape")
+            if (
+                flatten
+                and producer(flatten.inputs[0], "Shape")
+                and facts.rank(flatten.outputs[0]) == 1
+            ):
+                yield (node, index), operands(flatten)[0]
+
+
+@contextmanager
+def _taking(detours: _Detours) -> Iterator[None]:
+    with ExitStack() as undo:
+        for number, ((node, index), plainer) in enumerate(detours.items()):
+            if not isinstance(plainer, ir.Value):
+                constant = ir.node("Constant", [], {"value": ir.tensor(plainer)})
+                plainer = constant.outputs[0]
+                plainer.name = f"poolsmith.constant.{number}"
+                assert node.graph is not None
+                node.graph.insert_before(node, constant)
+                undo.callback(node.graph.remove, constant)
+            undo.callback(node.replace_input_with, index, node.inputs[index])
+            node.replace_input_with(index, plainer)
+        yield
+
+
+def _is_in_sight(constant: ir.Value, reader: ir.Node) -> bool:
+    """Inference reads a constant only if it is stored as it is, and in the same graph."""
+    is_stored = constant.producer() is None or producer(constant, "Constant") is not None
+    return is_stored and constant.graph is reader.graph
 
 
 def _lost_sizes(facts: Facts, node: ir.Node) -> bool:

@@ -42,8 +42,8 @@ class Reason(StrEnum):
     EXPONENT = "an exponent is not a single float32 number"
     SCATTERED_AXES = "the normalised axes are not adjacent"
     MASK_SHAPE = "the mask does not hold one weight for each position up to the averaged axis"
-    LRN_WINDOW = "the window is not an odd, centred run of channels"
-    LRN_CONSTANTS = "onnxruntime's own LRN, the fallback, needs a positive alpha and beta"
+    LRN_WINDOW = "the window is not a centred run of channels"
+    LRN_CONSTANTS = "alpha and beta must be positive"
     NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
     TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
 

@@ -1,6 +1,6 @@
 """What a rule is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -26,5 +26,11 @@ class Rule:
     """Best guess first. Yields nothing if the pattern is absent, and raises `Refused` if unsafe."""
 
 
-def every(*ops: str) -> Callable[[Facts], Iterable[ir.Node]]:
-    return lambda facts: facts.nodes_of(ops)
+def every(*ops: str, after: Collection[str] = ()) -> Callable[[Facts], Iterable[ir.Node]]:
+    """The nodes of these types. With `after`, only those whose input comes from one of those."""
+
+    def locate(facts: Facts) -> list[ir.Node]:
+        feeds = {node.outputs[0] for node in facts.nodes_of(after)}
+        return [node for node in facts.nodes_of(ops) if not after or node.inputs[0] in feeds]
+
+    return locate

@@ -6,10 +6,13 @@ from typing import Any
 
 import onnx_ir as ir
 
+from poolsmith.rewrite.departures import DEPARTURES, pads_reach_kernel
 from poolsmith.rewrite.facts import Facts
+from poolsmith.rewrite.matching import operands
 from poolsmith.rewrite.patches import Patch
 from poolsmith.rewrite.reasons import Reason
-from poolsmith.specs import Shape, Spec
+from poolsmith.rewrite.subjects import Subject, name_of
+from poolsmith.specs import PoolSpec, Shape, Spec
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -52,18 +55,43 @@ class Site:
 
     key: int
     """The node's position in the model, subgraphs and inlined functions included."""
-    name: str
-    op: str
-    spec: Spec | None
-    input_shape: Shape | None
-    output_shape: Shape | None
+    subject: Subject = field(repr=False)
     rewrites: tuple[Rewrite, ...]
     """Alternatives, best guess first."""
     refusals: tuple[Refusal, ...]
     """Those that concern the node itself come first."""
-    warnings: tuple[str, ...]
-    """Where stock onnxruntime departs from the ONNX text."""
-    node: ir.Node = field(repr=False)
+
+    @property
+    def node(self) -> ir.Node:
+        return self.subject.node
+
+    @property
+    def name(self) -> str:
+        return name_of(self.node)
+
+    @property
+    def op(self) -> str:
+        return self.node.op_type
+
+    @property
+    def spec(self) -> Spec | None:
+        return self.subject.spec
+
+    @property
+    def input_shape(self) -> Shape | None:
+        return next(map(self.subject.facts.shape, operands(self.node)), None)
+
+    @property
+    def output_shape(self) -> Shape | None:
+        return self.spec.output_shape if self.spec else self.subject.facts.shape(self.subject.y)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Where stock onnxruntime departs from the ONNX text."""
+        if self.subject.obstacle in DEPARTURES:
+            return (str(self.subject.obstacle),)
+        is_refused = isinstance(self.spec, PoolSpec) and pads_reach_kernel(self.spec)
+        return ("stock onnxruntime refuses pads as large as the kernel",) if is_refused else ()
 
 
 def without_overlaps(rewrites: Iterable[Rewrite]) -> list[Rewrite]:

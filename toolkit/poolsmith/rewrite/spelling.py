@@ -31,8 +31,9 @@ def native_attributes(subject: Subject) -> dict[str, Any]:
     spec, given, node = subject.spec, subject.attributes, subject.node
     layout = {"channels_last": given["channels_last"]} if "channels_last" in given else {}
     if isinstance(spec, PoolSpec):
-        any_size = (None,) * len(spec.input_shape)
-        return pool_attributes(pool_spec(spec.kind, given, any_size)) | layout
+        if given.get("auto_pad", "").startswith("SAME"):
+            spec = pool_spec(spec.kind, given, (None,) * len(spec.input_shape))
+        return pool_attributes(spec) | layout
     if node.op_type in GLOBAL_POOLS or f"{node.domain}.{node.op_type}" in QLINEAR_POOLS:
         return ({"p": given["p"]} if "p" in given else {}) | layout
     axes = list(spec.axes if spec else given.get("axes", ()))

@@ -1,6 +1,7 @@
 """A node as rules see it: its attributes in one spelling, its spec, and its stock departures."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import onnx
@@ -12,8 +13,9 @@ from poolsmith.graph import attributes_of
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.departures import departure_of
 from poolsmith.rewrite.facts import Facts, op_of
+from poolsmith.rewrite.matching import producer
 from poolsmith.rewrite.reasons import Reason
-from poolsmith.specs import PoolSpec, Spec
+from poolsmith.specs import PoolSpec, Shape, Spec
 
 QLINEAR_POOLS = {
     f"com.microsoft.QLinear{pool}": pool for pool in ("AveragePool", "GlobalAveragePool")
@@ -21,6 +23,7 @@ QLINEAR_POOLS = {
 SPEC_OPS = frozenset({*POOLS, *GLOBAL_POOLS, *REDUCTIONS, *QLINEAR_POOLS})
 SITE_OPS = SPEC_OPS | {"LRN"}
 
+_MAX_SPATIAL_AXES = 3
 _OPSETS = range(7, onnx.defs.onnx_opset_version() + 1)
 
 
@@ -57,7 +60,7 @@ class Subject:
 
 def subject_of(facts: Facts, node: ir.Node) -> Subject:
     """Raises a PoolsmithError that names the node if it is invalid."""
-    known = facts.once(_no_subjects)
+    known = facts.once(_subjects_read)
     if node not in known:
         try:
             known[node] = _read(facts, node)
@@ -70,7 +73,7 @@ def name_of(node: ir.Node) -> str:
     return node.name or node.outputs[0].name or ""
 
 
-def _no_subjects(_: Facts) -> dict[ir.Node, Subject]:
+def _subjects_read(_: Facts) -> dict[ir.Node, Subject]:
     return {}
 
 
@@ -82,6 +85,8 @@ def _read(facts: Facts, node: ir.Node) -> Subject:
         return Subject(facts, node, attributes, obstacle=Reason.FUNCTION_NOT_INLINED)
     if facts.opset not in _OPSETS:
         return Subject(facts, node, attributes, obstacle=Reason.OPSET)
+    if op == "LRN" and attributes["size"] < 1:
+        raise InvalidAttributeError("size", f"must be positive, got {attributes['size']}")
     if op not in SPEC_OPS:
         return Subject(facts, node, attributes)
     x, axes_input = (*node.inputs, None, None)[:2]
@@ -97,8 +102,23 @@ def _read(facts: Facts, node: ir.Node) -> Subject:
     op, shape = QLINEAR_POOLS.get(op, op), facts.shape(x)
     if shape is None and op in POOLS:
         shape = (None,) * (len(attributes.get("kernel_shape", ())) + 2)
-    spec = None if shape is None else infer(op, attributes, shape)
+    if shape is None:
+        return Subject(facts, node, attributes)
+    # onnxruntime makes its own quantised pool of one between DequantizeLinear and QuantizeLinear.
+    between = producer(x, "DequantizeLinear") and facts.users(node.outputs[0], "QuantizeLinear")
+    frozen = tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in attributes.items())
+    return Subject(
+        facts, node, attributes, *_infer(op, frozen, shape, bool(node.domain or between))
+    )
+
+
+@lru_cache(maxsize=4096)  # A large graph repeats a few layers many times.
+def _infer(
+    op: str, frozen: tuple[tuple[str, Any], ...], shape: Shape, quantized: bool
+) -> tuple[Spec, Reason | None]:
+    spec = infer(op, dict(frozen), shape)
     if not isinstance(spec, PoolSpec):
-        return Subject(facts, node, attributes, spec)
-    departure = departure_of(spec, attributes, quantized=bool(node.domain))
-    return Subject(facts, node, attributes, spec, departure)
+        return spec, None
+    if len(spec.windows) > _MAX_SPATIAL_AXES:
+        return spec, Reason.TOO_MANY_AXES
+    return spec, departure_of(spec, dict(frozen), quantized=quantized)

@@ -49,4 +49,4 @@ def _is_threshold(subject: Subject, test: ir.Node) -> bool:
     return [compare(*(cell, bound)[::order]) for cell in (0, 1)] == [False, True]
 
 
-RULE = Rule("dilate_mask", every("MaxPool"), _propose)
+RULE = Rule("dilate_mask", every("MaxPool", after=["Cast"]), _propose)

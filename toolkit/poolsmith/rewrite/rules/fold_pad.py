@@ -54,7 +54,7 @@ def _is_neutral(padding: Padding, spec: PoolSpec) -> bool:
     dtype = padding.x.dtype
     lowest = dtype.min if dtype is not None and dtype.is_integer() else -np.inf
     floor = 0 if producer(padding.x, "Relu") else lowest
-    return padding.mode == "constant" and padding.value <= floor
+    return padding.mode == "constant" and padding.value <= float(floor)
 
 
 def _widened(window: Window, amounts: tuple[int, int]) -> Window:
@@ -77,4 +77,4 @@ def _has_same_windows(spec: PoolSpec, folded: PoolSpec) -> bool:
     return departure_of(folded, {}, quantized=False) is None
 
 
-RULE = Rule("fold_pad", every(*POOLS), _propose)
+RULE = Rule("fold_pad", every(*POOLS, after=["Pad"]), _propose)

@@ -111,4 +111,4 @@ def _fitted(facts: Facts, mask: ir.Value, x: ir.Value, shape: Shape, axis: int) 
     return stock("Expand", weights, stock("Concat", leading, integers((1, *trailing)), axis=0))
 
 
-RULE = Rule("masked_mean", every("ReduceSum"), _propose)
+RULE = Rule("masked_mean", every("ReduceSum", after=["Mul"]), _propose)

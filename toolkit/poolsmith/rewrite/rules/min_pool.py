@@ -30,4 +30,4 @@ def _negated(facts: Facts, value: ir.Value) -> ir.Value | None:
     return x if factor == -1 else None
 
 
-RULE = Rule("min_pool", every("MaxPool"), _propose)
+RULE = Rule("min_pool", every("MaxPool", after=["Neg", "Mul", "Div"]), _propose)

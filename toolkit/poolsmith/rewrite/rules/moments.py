@@ -29,4 +29,4 @@ def _propose(subject: Subject) -> Iterator[Proposal]:
     yield Proposal(patch)
 
 
-RULE = Rule("moments", every(*MEANS), _propose)
+RULE = Rule("moments", every(*MEANS, after=["Mul", "Pow"]), _propose)

@@ -22,6 +22,7 @@ from poolsmith.rewrite.matching import (
     other_operand,
     permutation,
     producer,
+    same_shape,
     scalar,
     transposed_users,
     with_scalar,
@@ -45,9 +46,9 @@ class _Normalized:
 
 def _propose(subject: Subject) -> Iterator[Proposal]:
     facts, variance = subject.facts, variance_at(subject)
-    if variance is None or not variance.spec.keepdims:
+    if variance is None or (lined_up := _with_axes_kept(facts, variance)) is None:
         return
-    steadied = _with_epsilon(facts, variance.value)
+    steadied = _with_epsilon(facts, lined_up)
     found = steadied and _divided(facts, variance, steadied[0])
     if not steadied or not found:
         return
@@ -76,6 +77,17 @@ def _call(
     moved = (array.transpose(perm) for array in (found.scale, bias))
     affine = (array.reshape(array.shape[axes[0] :]).copy() for array in moved)
     return native("AffineNormalize", x, real(epsilon), *affine, axes=axes)
+
+
+def _with_axes_kept(facts: Facts, variance: Variance) -> ir.Value | None:
+    """PyTorch's `var(keepdim=True)` drops the axes and puts them back."""
+    if variance.spec.keepdims:
+        return variance.value
+    kept, values = replace(variance.spec, keepdims=True).output_shape, [variance.value]
+    for ops in (("Reshape", "Unsqueeze"), ("Expand",)):
+        views = (node.outputs[0] for node in facts.users(values[-1], *ops))
+        values += [view for view in views if same_shape(facts.shape(view), kept)][:1]
+    return values[-1] if values[1:] else None
 
 
 def _with_epsilon(facts: Facts, variance: ir.Value) -> tuple[ir.Value, float] | None:
@@ -158,4 +170,4 @@ def _are_adjacent(axes: list[int]) -> bool:
     return axes[-1] - axes[0] == len(axes) - 1
 
 
-RULE = Rule("normalize", every(*MEANS), _propose)
+RULE = Rule("normalize", every(*MEANS, after=["Mul", "Pow"]), _propose)

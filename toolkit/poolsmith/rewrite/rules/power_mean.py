@@ -86,4 +86,8 @@ def _operand(exponent: _Exponent) -> Operand:
     return exponent if isinstance(exponent, ir.Value) else real(exponent)
 
 
-RULE = Rule("power_mean", every("AveragePool", "GlobalAveragePool", "ReduceMean"), _propose)
+RULE = Rule(
+    "power_mean",
+    every("AveragePool", "GlobalAveragePool", "ReduceMean", after=["Mul", "Pow"]),
+    _propose,
+)

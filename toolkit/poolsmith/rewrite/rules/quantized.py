@@ -87,4 +87,8 @@ def _code_type(quantize: Requantization) -> ir.DataType | None:
     return quantize.node.outputs[0].dtype
 
 
-RULE = Rule("quantized", every(*POOLS, *GLOBAL_POOLS, "ReduceMean"), _propose)
+RULE = Rule(
+    "quantized",
+    every(*POOLS, *GLOBAL_POOLS, "ReduceMean", after=["DequantizeLinear", "Transpose"]),
+    _propose,
+)

@@ -35,4 +35,4 @@ def _propose(subject: Subject) -> Iterator[Proposal]:
     yield Proposal(patch, by_default=facts.use_count(subject.x) == 1)
 
 
-RULE = Rule("transposed_reduce", every(*REDUCTIONS), _propose)
+RULE = Rule("transposed_reduce", every(*REDUCTIONS, after=["Transpose"]), _propose)
