@@ -50,7 +50,7 @@ def test_a_model_that_kills_onnxruntime_gives_a_message():
 
 def test_any_crash_gives_a_message():
     crash = "import typer; typer.Typer.__call__ = lambda *_, **__: os.abort()"
-    status, errors = finish(start(crash, "lib"))
+    status, errors = finish(start(crash, "--version"))
     assert status == 2
     assert "SIGABRT" in errors
 
@@ -65,9 +65,16 @@ def test_a_write_that_runs_out_of_room_gives_a_message():
 
 
 @pytest.mark.usefixtures("folder")
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_stop_while_writing_leaves_no_partial_file(stop, status):
-    stall = "import time; os.fsync = lambda _: (print(flush=True), time.sleep(60))"
+@pytest.mark.parametrize(
+    ("stop", "deaf", "status"),
+    [(signal.SIGINT, False, 130), (signal.SIGINT, True, 130), (signal.SIGKILL, False, -9)],
+)
+def test_a_stop_while_writing_leaves_no_partial_file(stop, deaf, status):
+    stall = f"""def stall(_):
+        if {deaf}:  # As Python is while onnxruntime runs.
+            signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        print(flush=True)
+        __import__("time").sleep(60)\nos.fsync = stall"""
     process = start(stall, *CONVERT)
     process.stdout.readline()
     process.send_signal(stop)

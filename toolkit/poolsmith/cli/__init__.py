@@ -4,6 +4,8 @@ Each command imports what it needs when it runs, so that `--help` and `lib` answ
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -22,13 +24,19 @@ from poolsmith.cli.verify import verify
 from poolsmith.errors import PoolsmithError
 
 
+@contextmanager
+def _failures_reported() -> Iterator[None]:
+    try:
+        yield
+    except PoolsmithError as error:
+        complain(str(error))
+        sys.exit(2)
+
+
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        try:
+        with _failures_reported():
             return super().invoke(ctx)
-        except PoolsmithError as error:
-            complain(str(error))
-            raise typer.Exit(2) from error
 
 
 app = typer.Typer(
@@ -62,4 +70,8 @@ def _root(
 
 
 def main() -> None:
+    # Build scripts call `lib` often, and Typer's parsing alone would double its time.
+    if sys.argv[1:] == ["lib"]:
+        with _failures_reported():
+            return lib()
     sys.exit(supervise(lambda: app(prog_name="poolsmith")))

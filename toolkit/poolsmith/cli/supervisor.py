@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from types import FrameType
@@ -14,21 +15,23 @@ from typing import NoReturn
 from poolsmith.cli.output import complain
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_INTERRUPTED = 128 + signal.SIGINT
+_SECONDS_TO_UNWIND = 1
 
 
 def supervise(command: Callable[[], object]) -> int:
     """The command's exit status, or 2 if its process died."""
     with tempfile.TemporaryDirectory(prefix="poolsmith-") as scratch:
-        lifeline, held_end = os.pipe()
-        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        # The child stops when this pipe is written to, or closed by the parent's death.
+        child_end, parent_end = os.pipe()
+        _on_stop(lambda *_: os.write(parent_end, b"."))
         child = os.fork()
         if child == 0:
-            os.close(held_end)
+            _on_stop(signal.SIG_IGN)
+            os.close(parent_end)
             tempfile.tempdir = scratch
-            _run_child(command, lifeline)
-        _on_stop(lambda *_: os.kill(child, signal.SIGINT))
+            _run_child(command, child_end)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        _on_stop(signal.SIG_IGN)
     if status >= 0:
         return status
     cause = (
@@ -40,16 +43,21 @@ def supervise(command: Callable[[], object]) -> int:
     return 2
 
 
-def _run_child(command: Callable[[], object], lifeline: int) -> NoReturn:
-    threading.Thread(target=_stop_when_orphaned, args=(lifeline,), daemon=True).start()
+def _on_stop(handler: Callable[[int, FrameType | None], object] | signal.Handlers) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
+def _run_child(command: Callable[[], object], stop_pipe: int) -> NoReturn:
     status = 0
     try:
-        _on_stop(_interrupt)
+        signal.signal(signal.SIGUSR1, signal.default_int_handler)
+        threading.Thread(target=_stop_when_told, args=(stop_pipe,), daemon=True).start()
         command()
     except SystemExit as stop:
         status = int(stop.code or 0)
     except KeyboardInterrupt:
-        status = 128 + signal.SIGINT
+        status = _INTERRUPTED
     except BaseException:
         traceback.print_exc()
         status = 2  # Python's own 1 would claim that two models differ.
@@ -60,18 +68,12 @@ def _run_child(command: Callable[[], object], lifeline: int) -> NoReturn:
             os._exit(status)
 
 
-def _on_stop(handler: Callable[[int, FrameType | None], object] | signal.Handlers) -> None:
-    for number in _STOP_SIGNALS:
-        signal.signal(number, handler)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+def _stop_when_told(stop_pipe: int) -> None:
+    os.read(stop_pipe, 1)
+    os.kill(os.getpid(), signal.SIGUSR1)
+    time.sleep(_SECONDS_TO_UNWIND)
+    # Python raises nothing until onnxruntime returns, and one run can take minutes.
+    from poolsmith.graph.atomic import abandon_drafts
 
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    # Ctrl-C arrives twice, from the terminal and from the parent. Cleaning up must not be cut off.
-    _on_stop(lambda *_: None)
-    raise KeyboardInterrupt
-
-
-def _stop_when_orphaned(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.kill(os.getpid(), signal.SIGINT)
+    abandon_drafts()
+    os._exit(_INTERRUPTED)

@@ -3,13 +3,17 @@
 import os
 import secrets
 import shutil
-import signal
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from poolsmith.errors import PoolsmithError
+
+_drafts: set[Path] = set()
+_renaming = threading.Lock()
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
@@ -24,6 +28,13 @@ def require_writable(path: str | os.PathLike[str]) -> None:
         pass
 
 
+def abandon_drafts() -> None:
+    """For a process that is about to exit without unwinding. Nothing can be written afterwards."""
+    _renaming.acquire()
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
     """Open files that take the place of `paths`, in order, once all of them are complete."""
@@ -33,9 +44,15 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
         for file in files:
             file.flush()
             os.fsync(file.fileno())
-        with _uninterrupted():
-            for file, path in zip(files, paths, strict=True):
-                Path(file.name).replace(path)
+        # Interrupts reach only the main thread. None may come between a model and its data.
+        with ThreadPoolExecutor(1) as apart:
+            apart.submit(_rename, [Path(file.name) for file in files], paths).result()
+
+
+def _rename(drafts: Sequence[Path], paths: Sequence[Path]) -> None:
+    with _renaming:
+        for draft, path in zip(drafts, paths, strict=True):
+            draft.replace(path)
 
 
 @contextmanager
@@ -43,6 +60,7 @@ def _draft(path: Path) -> Iterator[BinaryIO]:
     if path.exists() and not path.is_file():
         raise PoolsmithError(f"cannot write {path}: it is a folder or a device, not a file")
     draft = path.with_name(f".poolsmith-{secrets.token_hex(6)}.tmp")
+    _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             if path.exists():
@@ -51,6 +69,7 @@ def _draft(path: Path) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+        _drafts.discard(draft)
 
 
 @contextmanager
@@ -61,13 +80,3 @@ def _explained(path: Path) -> Iterator[None]:
         raise PoolsmithError(f"cannot write {path}: there is no folder {path.parent}") from error
     except OSError as error:
         raise PoolsmithError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A model must not be left beside the data file of another."""
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)

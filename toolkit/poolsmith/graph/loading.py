@@ -69,6 +69,22 @@ def _to_graph(proto: onnx.ModelProto, file: Path | None) -> ir.Model:
         external.anchor(proto, file)
         check_small_tensors(proto)
         model = ir.serde.deserialize_model(proto)
-        check_connected(model)
-        model.graph.sort()
+        if not _is_in_order(model.graph, set()):
+            check_connected(model)
+            model.graph.sort()
     return model
+
+
+def _is_in_order(graph: ir.Graph, defined: set[ir.Value | None]) -> bool:
+    """Whether each value is defined before it is read. Nearly always, and far quicker to tell."""
+    defined.update([None, *graph.inputs, *graph.initializers.values()])
+    for node in graph:
+        if not defined.issuperset(node.inputs):
+            return False
+        for attribute in node.attributes.values():
+            if attribute.type is ir.AttributeType.GRAPH and not _is_in_order(
+                attribute.value, defined
+            ):
+                return False
+        defined.update(node.outputs)
+    return defined.issuperset(graph.outputs)

@@ -6,6 +6,8 @@ file declares only fills the gaps, and only if none of it contradicts what was i
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
+from functools import lru_cache
 
 import onnx
 import onnx_ir as ir
@@ -24,9 +26,10 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
 
     Graph outputs keep what they declare, unless `input_shapes` is given.
     """
-    computed = [value for graph in model.graphs() for node in graph for value in node.outputs]
+    graphs = list(model.graphs())
+    computed = [value for graph in graphs for node in graph for value in node.outputs]
     declared = {value: (value.type, value.shape) for value in computed}
-    for graph in model.graphs():
+    for graph in graphs:
         for value in graph.initializers.values():
             if value.const_value is not None and not value.is_graph_input():
                 value.dtype, value.shape = (
@@ -34,7 +37,7 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
                     ir.Shape(value.const_value.shape.numpy()),
                 )
 
-    inferred = _infer(model, {})
+    inferred = _infer(model, graphs, {})
     symbols = {dim for value in model.graph.inputs for dim in value.shape or ()}
     stale = any(_contradicts(declared[value], inferred[value], symbols) for value in computed)
     usable = {value: (facts[0], None) for value, facts in declared.items()} if stale else declared
@@ -43,19 +46,20 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
         if input_shapes and value.name in input_shapes:
             value.shape = ir.Shape(input_shapes[str(value.name)])
     if gaps or input_shapes:
-        inferred = _infer(model, gaps)
+        inferred = _infer(model, graphs, gaps)
 
     for value in computed:
         keep = value.is_graph_output() and value.graph is model.graph and not input_shapes
-        value.type, value.shape = (
-            declared[value] if keep and declared[value][0] else inferred[value]
-        )
+        if not keep or value.type is None:
+            value_type, shape = inferred[value]
+            value.type, value.shape = copy(value_type), None if shape is None else shape.copy()
 
 
-def _infer(model: ir.Model, given: Mapping[ir.Value, _Facts]) -> dict[ir.Value, _Facts]:
+def _infer(
+    model: ir.Model, graphs: Sequence[ir.Graph], given: Mapping[ir.Value, _Facts]
+) -> dict[ir.Value, _Facts]:
     """What ONNX infers for each computed value, when it is told only `given`."""
-    graphs = list(model.graphs())
-    with _without_weights(model):
+    with _without_weights(graphs):
         scratch = serialize(model)
     _drop_overridable(scratch)
     for graph, proto in zip(graphs, list(graphs_in(scratch.graph)), strict=True):
@@ -68,14 +72,19 @@ def _infer(model: ir.Model, given: Mapping[ir.Value, _Facts]) -> dict[ir.Value, 
 
     facts = {}
     for graph, proto in zip(graphs, graphs_in(scratch.graph), strict=True):
-        types = {info.name: info.type for info in (*proto.value_info, *proto.output)}
+        types = {
+            info.name: info.type.SerializeToString() for info in (*proto.value_info, *proto.output)
+        }
         for node in graph:
             for value in node.outputs:
                 facts[value] = _facts(types[value.name]) if value.name in types else _UNKNOWN
     return facts
 
 
-def _facts(proto: onnx.TypeProto) -> _Facts:
+@lru_cache(maxsize=1024)
+def _facts(serialized: bytes) -> _Facts:
+    """A large graph has few distinct types. The result is shared, so it must be copied for use."""
+    proto = onnx.TypeProto.FromString(serialized)
     value_type = ir.serde.deserialize_type_proto_for_type(proto)
     if value_type is None or value_type.dtype is ir.DataType.UNDEFINED:
         return _UNKNOWN
@@ -83,11 +92,11 @@ def _facts(proto: onnx.TypeProto) -> _Facts:
 
 
 @contextmanager
-def _without_weights(model: ir.Model) -> Iterator[None]:
+def _without_weights(graphs: Sequence[ir.Graph]) -> Iterator[None]:
     """Large initializers pass for external data, which inference does not read."""
     weights = {
         value: tensor
-        for graph in model.graphs()
+        for graph in graphs
         for value in graph.initializers.values()
         if (tensor := value.const_value) is not None and tensor.size > SMALL_TENSOR_BYTES
     }

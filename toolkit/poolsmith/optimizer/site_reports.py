@@ -70,8 +70,8 @@ def site_reports(
             (site.name,),
             site.op,
             _inferred_attributes(site),
-            site.input_shape,
-            site.output_shape,
+            _without_invented_names(site.input_shape),
+            _without_invented_names(site.output_shape),
             rule,
             rewrite.operator if rewrite else None,
             None if rule else _reason(site, reason_against),
@@ -125,6 +125,11 @@ def _reason(site: Site, reason_against: Callable[[Rewrite], str]) -> str:
     if site.rewrites:
         return reason_against(max(site.rewrites, key=lambda rewrite: rewrite.native))
     return str(site.refusals[0].reason) if site.refusals else "no rule fits it"
+
+
+def _without_invented_names(shape: Shape | None) -> Shape | None:
+    """ONNX numbers the sizes that it cannot name, which would keep repeats apart."""
+    return shape and tuple(None if "unk__" in str(size) else size for size in shape)
 
 
 def _inferred_attributes(site: Site) -> dict[str, Any]:
