@@ -99,3 +99,9 @@ def test_the_models_are_left_as_they_are():
     before = a.SerializeToString(), b.SerializeToString()
     verify(a, b)
     assert (a.SerializeToString(), b.SerializeToString()) == before
+
+
+def test_tensors_that_only_share_a_name_are_not_reported():
+    result = verify(*PAIRS["another layout inside"])
+    assert result.notes == ()
+    assert all(step.excess == 0 for step in result.steps)

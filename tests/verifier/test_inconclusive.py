@@ -28,8 +28,10 @@ def test_says_why_and_what_to_supply(nodes, y, reason):
     assert verify(model, model, ranges={"x": (-1010, 1010)}).equal
 
 
-def test_an_output_that_the_graph_makes_constant_is_fine():
-    model = chain("y = Shape(x)", y="int64[]")
+@pytest.mark.parametrize(
+    "model", [chain("y = Shape(x)", y="int64[]"), chain("y = Abs(x)", x="float[0, 3]")]
+)
+def test_an_output_that_the_graph_makes_constant_or_empty_is_fine(model):
     assert verify(model, model).equal
 
 

@@ -51,6 +51,12 @@ def test_lengths_fit_their_sequence():
         assert 1 <= feeds["k"].min() <= feeds["k"].max() <= feeds["x"].shape[1]
 
 
+def test_axes_are_valid_and_distinct():
+    text = "g (float[2, 3, 4] x, int64[2] axes) => (float[] y) { y = ReduceSum(x, axes) }"
+    for feeds in samples(build(text)):
+        assert len(set(feeds["axes"]) & {0, 1, 2}) == 2
+
+
 def test_dynamic_sizes_vary():
     model = chain("y = Conv(x, w)", x="float[n, c, h, w]", w=normal(2, 5, 1, 1))
     batch, channels, height, width = np.array([feeds["x"].shape for feeds in samples(model)]).T

@@ -71,6 +71,10 @@ class Comparison:
     def agrees(self) -> bool:
         return self.excess <= 1
 
+    @property
+    def is_comparable(self) -> bool:
+        return self.agrees or self.wrong is not None
+
     def problem(self, right: str = "A", other: str = "B") -> str:
         if self.wrong is None:
             return f"{right} gives {_kind(self.expected)}, {other} gives {_kind(self.actual)}"

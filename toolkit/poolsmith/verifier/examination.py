@@ -18,7 +18,8 @@ from poolsmith.verifier.result import Mismatch
 from poolsmith.verifier.sites import SiteTally
 from poolsmith.verifier.subject import Subject
 from poolsmith.verifier.three_ways import Finding
-from poolsmith.verifier.tracing import Trace, Tracer, TraceTally
+from poolsmith.verifier.traces import Trace, TraceTally
+from poolsmith.verifier.tracing import Tracer
 
 _Differing = Mapping[tuple[str, str], Comparison]
 

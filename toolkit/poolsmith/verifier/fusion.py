@@ -15,7 +15,8 @@ from poolsmith.verifier.pairing import Pairing
 from poolsmith.verifier.result import Mismatch
 from poolsmith.verifier.rounding import output_scale_index
 from poolsmith.verifier.subject import Subject
-from poolsmith.verifier.tracing import Origin, Tracer
+from poolsmith.verifier.traces import Origin
+from poolsmith.verifier.tracing import Tracer
 
 
 def wrong_fusion(a: Subject, b: Subject, pairing: Pairing, feeds: Feeds) -> Mismatch | None:

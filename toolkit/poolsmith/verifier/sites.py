@@ -68,11 +68,12 @@ def _findings(subject: Subject, feeds: Feeds, repeats: bool) -> Iterator[Finding
     unread = Counter(value for region in regions for value in region.inputs)
     arrivals = stream(subject, feeds, set(unread), native=True)
     tensors: dict[ir.Value, Array] = {}
+    kernels: dict[str, str] = {}
     for node, region in zip(nodes, regions, strict=True):
         while not all(value in tensors for value in region.inputs):
             tensors.update([next(arrivals)])
         if is_native(node) and node.op_type in OPERATORS:
-            yield check_node(subject, region, _with_constants(subject, node, tensors))
+            yield check_node(subject, region, _with_constants(subject, node, tensors), kernels)
         elif exposed.issuperset(subject.variables.intersection(subject.reads[node])):
             yield from _nested(subject, node, _with_constants(subject, node, tensors), repeats)
         unread.subtract(region.inputs)

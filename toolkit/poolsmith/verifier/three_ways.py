@@ -48,8 +48,10 @@ class Finding:
         return f"Stock onnxruntime is off: it {how}, while {node} matches the reference."
 
 
-def check_node(subject: Subject, region: Region, tensors: Tensors) -> Finding:
-    """Checks the region's last node. `tensors` has its inputs, and those of the region."""
+def check_node(
+    subject: Subject, region: Region, tensors: Tensors, kernels: dict[str, str]
+) -> Finding:
+    """Checks the region's last node. `kernels` remembers the names that the library has given."""
     node = region.nodes[-1]
     arrays = [tensors[value] for value in node.inputs if value is not None]
     native, body = _run_kernel(subject, region, tensors), _run_body(subject, region, tensors)
@@ -58,7 +60,7 @@ def check_node(subject: Subject, region: Region, tensors: Tensors) -> Finding:
     check = SiteCheck(
         subject.label,
         NodeInfo.of(node),
-        kernel=_kernel(node, arrays) if native else None,
+        kernel=_kernel(node, arrays, kernels) if native else None,
         native_error=by_kernel.max_error if by_kernel else None,
         body_error=by_body.max_error if by_body else None,
     )
@@ -103,12 +105,15 @@ def _run_body(subject: Subject, region: Region, tensors: Tensors) -> list[Array]
         return None
 
 
-def _kernel(node: ir.Node, arrays: Sequence[Array]) -> str:
+def _kernel(node: ir.Node, arrays: Sequence[Array], kernels: dict[str, str]) -> str:
     inputs = [(ir.DataType.from_numpy(array.dtype), array.shape) for array in arrays]
-    try:
-        return kernel_name(node.op_type, attributes_of(node), inputs)
-    except PoolsmithError:
-        return "unnamed"  # An empty tensor needs no row of the kernel table.
+    question = node.op_type, attributes_of(node), inputs
+    if (key := repr(question)) not in kernels:
+        try:
+            kernels[key] = kernel_name(*question)
+        except PoolsmithError:
+            kernels[key] = "unnamed"  # An empty tensor needs no row of the kernel table.
+    return kernels[key]
 
 
 class _Reference:
@@ -127,7 +132,7 @@ class _Reference:
         with np.errstate(over="ignore"):
             expected = self._outputs[index].astype(actual.dtype)
         comparison = compare(expected, actual)
-        if comparison.agrees or comparison.wrong is None:
+        if comparison.agrees or not comparison.is_comparable:
             return comparison
         slack = rounding_slack(
             self._outputs[index],

@@ -6,7 +6,7 @@ nodes make up for it. Our own nodes run as their stock bodies; `sites` checks th
 """
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -17,62 +17,16 @@ from poolsmith.verifier.comparison import Comparison, as_real, compare, errors_o
 from poolsmith.verifier.explanation import explain
 from poolsmith.verifier.inputs import Feeds
 from poolsmith.verifier.pairing import Pairing
-from poolsmith.verifier.result import Mismatch, NodeInfo, Step
+from poolsmith.verifier.result import NodeInfo, Step
 from poolsmith.verifier.rounding import nudge_scales, output_scale_index, rounding_slack
 from poolsmith.verifier.streaming import stream
 from poolsmith.verifier.subject import Region, Subject, Tensors, by_name
+from poolsmith.verifier.traces import Origin, Trace
 
 _MOST_DIFFERING = 500
 """Following a difference through more tensors than this tells nothing new."""
 _CANCELLATION = 100
 """How much more a node must respond to noise than to a difference, to have cancelled it."""
-
-
-@dataclass(eq=False)
-class Origin:
-    """A tensor that differs although all that it is computed from agrees."""
-
-    value: ir.Value
-    mismatch: Mismatch
-    excess: float
-    reaches_output: bool = False
-    fades: bool = False
-    """It shrinks below the tolerance at a node that would miss any other error of its size too."""
-
-
-@dataclass
-class Trace:
-    steps: list[Step] = field(default_factory=list)
-    origins: list[Origin] = field(default_factory=list)
-    gap: str | None = None
-    """Why not every change could be checked."""
-    informative: bool = True
-    """Whether every tensor that was checked held some finite value."""
-
-
-class TraceTally:
-    """The traces of all samples so far."""
-
-    def __init__(self) -> None:
-        self.latest = Trace(gap="nothing was traced")
-        self.gap: str | None = None
-        self.proves_changes = False
-        """Whether on some sample every changed node had real data to work on, and was right."""
-        self._steps: dict[NodeInfo, Step] = {}
-
-    def record(self, trace: Trace) -> Trace:
-        self.latest = trace
-        self.gap = self.gap or trace.gap
-        self.proves_changes |= trace.informative and not trace.gap and not trace.origins
-        for step in trace.steps:
-            before = self._steps.get(step.node, step)
-            self._steps[step.node] = step if step.excess > before.excess else before
-        return trace
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        """Each at its worst, in the order of B."""
-        return tuple(sorted(self._steps.values(), key=lambda step: step.position))
 
 
 class Tracer:
@@ -105,7 +59,9 @@ class Tracer:
             walk.give_up(str(error))
         if not self.pairing.covers_outputs:
             walk.trace.gap = "an output is not a plain tensor"
-        return walk.trace
+        # Tensors of different shapes, with no consequence, were simply not counterparts.
+        origins = [o for o in walk.trace.origins if o.is_comparable or o.reaches_output or o.fades]
+        return replace(walk.trace, origins=origins)
 
 
 class _Walk:
@@ -179,7 +135,8 @@ class _Walk:
             self.trace.origins.append(Origin(value, mismatch, 0, reaches_output=True))
             raise
         step = Step(NodeInfo.of(node), b.positions[node], comparison.max_error, comparison.excess)
-        self.trace.steps.append(step)
+        if comparison.is_comparable:
+            self.trace.steps.append(step)
         if is_float(expected) and not np.isfinite(expected).any():
             self.trace.informative = False
 
@@ -190,7 +147,9 @@ class _Walk:
             return expected.astype(comparison.actual.dtype, copy=False)
         if not causes:
             mismatch = explain(self.plan.region_in_a(value), region, self.plan.pairing, comparison)
-            self.trace.origins.append(Origin(value, mismatch, comparison.excess))
+            self.trace.origins.append(
+                Origin(value, mismatch, comparison.excess, comparison.is_comparable)
+            )
             causes = frozenset(self.trace.origins[-1:])
         for origin in causes:
             origin.reaches_output |= value.is_graph_output()
@@ -214,7 +173,7 @@ class _Walk:
         types = region.types | self.plan.region_in_a(value).types
         comparison = compare(expected, actual, types=types)
         inherited = not self.differing.keys().isdisjoint(region.inputs)
-        if comparison.agrees or comparison.wrong is None or inherited:
+        if comparison.agrees or not comparison.is_comparable or inherited:
             return comparison
         quantizes = any(output_scale_index(node) is not None for node in region.nodes)
         slack = rounding_slack(actual, tensors, compute, quantizes=quantizes)
@@ -231,7 +190,7 @@ class _Walk:
         tensors = {read: self.tensors[read] for read in region.inputs}
         for read in tensors.keys() & self.differing.keys():
             theirs = self.differing[read][0]
-            if compare(theirs, tensors[read]).wrong is None or theirs.dtype.kind in "OUS":
+            if not compare(theirs, tensors[read]).is_comparable or theirs.dtype.kind in "OUS":
                 return True  # They were never counterparts.
             tensors[read] = _with_noise(tensors[read], errors_of(theirs, tensors[read]))
         try:

@@ -145,7 +145,7 @@ def _judge(
     if mismatch:
         return Verdict.DIFFERENT, _differs(mismatch), False
     if examiner.lost_to_chance:
-        why = "the models draw different random numbers, so their outputs cannot be compared."
+        why = "the outputs differ, but they depend on random numbers, and no other node differs."
     elif examiner.outputs.proves_nothing:
         why = f"{_uninformative(examiner)}. Give real inputs with --inputs, or a --range."
     else:
