@@ -149,5 +149,8 @@ def test_what_is_no_masked_mean():
     for weights, reason in [("2, 5, 6", Reason.MASK_SHAPE), ("2, 1, 1", Reason.MASK_SHAPE)]:
         weighted = model(body, inputs=f"float[2, 5, 6] x, float[{weights}] w")
         assert refusal(weighted, "masked_mean") is reason
+    crosswise = f"""{SPREAD} p = Mul(x, w) t = ReduceSum(p, axes) {COUNT}
+        k = Unsqueeze(c, last) y = Div(t, k)"""
+    assert not offered(model(crosswise, inputs=TOKENS, last=[-1]), "masked_mean")
     capped = f"{SPREAD} p = Mul(x, w) {TOTAL} {COUNT} k = Clip(c, eps, two) y = Div(t, k)"
     assert not offered(model(capped, inputs=TOKENS, last=[-1]), "masked_mean")

@@ -15,6 +15,8 @@ from poolsmith.rewrite.functions import add_bodies
 from poolsmith.rewrite.patches import Call, Operand, Output, stock
 from poolsmith.rewrite.sites import Rewrite, without_overlaps
 
+Declarations = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
+
 
 def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
     """A copy of `model` with rewrites from one call of `find_sites(model)`.
@@ -29,7 +31,7 @@ def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
         raise ValueError("the rewrites come from more than one call of find_sites")
     result = copy_model(prepared)
     twins = dict(zip(_values_in(prepared), _values_in(result), strict=True))
-    apply_in_place(result, chosen, twins, declared_by=model)
+    apply_in_place(result, chosen, twins, declarations_of(model))
     return result
 
 
@@ -37,8 +39,7 @@ def apply_in_place(
     model: ir.Model,
     rewrites: Sequence[Rewrite],
     twins: Mapping[ir.Value, ir.Value],
-    *,
-    declared_by: ir.Model,
+    declarations: Declarations,
 ) -> None:
     """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
     editor = _Editor(model, twins)
@@ -49,9 +50,14 @@ def apply_in_place(
         editor.redefine(old, rewrite)
     editor.remove_unneeded()
     add_bodies(model, (rewrite.operator for rewrite in rewrites if rewrite.operator))
-    for output, declared in zip(model.graph.outputs, declared_by.graph.outputs, strict=True):
-        output.type = declared.type or output.type
-        output.shape = output.shape if declared.shape is None else declared.shape.copy()
+    for output, (value_type, shape) in zip(model.graph.outputs, declarations, strict=True):
+        output.type = value_type or output.type
+        output.shape = output.shape if shape is None else shape.copy()
+
+
+def declarations_of(model: ir.Model) -> Declarations:
+    """What its outputs declare. A rewritten model says the same, whatever was inferred."""
+    return [(output.type, output.shape) for output in model.graph.outputs]
 
 
 class _Editor:

@@ -1,13 +1,16 @@
 """Moves a whole model onto our operators or back off them, without measuring."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import ModelSource, copy_model, load_model, to_proto
-from poolsmith.rewrite.applying import apply_in_place
+from poolsmith.graph import ModelSource, copy_model, load_model, naming, to_proto
+from poolsmith.rewrite.applying import apply_in_place, declarations_of
 from poolsmith.rewrite.finding import sites_in
 from poolsmith.rewrite.functions import inline_bodies
 from poolsmith.rewrite.preparing import prepare
@@ -22,20 +25,44 @@ def convert(model: ModelSource, to: Target = "native") -> onnx.ModelProto:
 
     Nothing is timed or verified, and the result is the same every time.
     """
-    return to_proto(convert_graph(load_model(model), to))
+    with _collector_paused():
+        return to_proto(convert_source(model, to))
+
+
+def convert_source(source: ModelSource, to: Target) -> ir.Model:
+    """Converts the loaded graph itself. A copy of a large one would cost much time and memory."""
+    model = load_model(source)
+    with naming(source):
+        changed = _convert_in_place(model, to)
+    return model if changed else load_model(source)
 
 
 def convert_graph(model: ir.Model, to: Target = "native") -> ir.Model:
     """`convert` for a loaded model, which is not changed."""
+    copy = copy_model(model)
+    return copy if _convert_in_place(copy, to) else copy_model(model)
+
+
+def _convert_in_place(model: ir.Model, to: Target) -> bool:
+    """False if there is nothing to rewrite. The model then holds our inferences for no purpose."""
     if to == "stock":
-        plain = copy_model(model)
-        inline_bodies(plain)
-        return plain
+        inline_bodies(model)
+        return True
     if to != "native":
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
-    facts = prepare(model)
-    rewrites = default_rewrites(sites_in(facts, RULES))
-    if not rewrites:
-        return copy_model(model)
-    apply_in_place(facts.model, rewrites, {}, declared_by=model)
-    return facts.model
+    declarations = declarations_of(model)
+    rewrites = default_rewrites(sites_in(prepare(model), RULES))
+    apply_in_place(model, rewrites, {}, declarations)
+    return bool(rewrites)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large graph is millions of live objects, which each collection would visit."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from poolsmith.graph import copy_model
 from poolsmith.graph.validation import MAX_RANK
 from poolsmith.operators import DOMAIN, OPERATORS
 from poolsmith.rewrite.facts import Facts, nodes_in, op_of
@@ -25,7 +26,7 @@ _ANY_RULE = "any"
 
 def find_sites(model: ir.Model) -> list[Site]:
     """Every pooling and reduce site, in the order of the graph. `model` is not changed."""
-    return sites_in(prepare(model), (*RULES, *RESPELLINGS))
+    return sites_in(prepare(copy_model(model)), (*RULES, *RESPELLINGS))
 
 
 def sites_in(facts: Facts, rules: Sequence[Rule]) -> list[Site]:

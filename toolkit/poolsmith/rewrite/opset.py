@@ -39,7 +39,7 @@ def lower_opset(model: ir.Model) -> ir.Model | None:
         return None
     if not any(node.op_type == "AveragePool" for node in model.graph.all_nodes()):
         return None
-    facts = prepare(model)
+    facts = prepare(copy_model(model))
     if not all(node.domain or _means_the_same(facts, node) for node in facts.nodes):
         return None
     lowered = copy_model(model)

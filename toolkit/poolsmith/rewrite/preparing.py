@@ -1,4 +1,4 @@
-"""The private copy of a model that sites are found in: functions opened, and shapes inferred."""
+"""Readies a model for finding sites: functions opened, and shapes inferred."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import onnx_ir as ir
 
 from poolsmith.dialects.onnx import REDUCTIONS
-from poolsmith.graph import copy_model, infer_shapes
+from poolsmith.graph import infer_shapes
 from poolsmith.rewrite.facts import Facts
 from poolsmith.rewrite.functions import inline_functions_with_sites
 from poolsmith.rewrite.matching import operands, producer
@@ -20,8 +20,8 @@ _Input = tuple[ir.Node, int]
 _Detours = dict[_Input, ir.Value | Array]
 
 
-def prepare(source: ir.Model) -> Facts:
-    model = copy_model(source)
+def prepare(model: ir.Model) -> Facts:
+    """Changes `model`, which the facts then own."""
     inline_functions_with_sites(model)
     _infer(model)
     facts = Facts(model)

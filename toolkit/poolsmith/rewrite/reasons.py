@@ -7,7 +7,7 @@ class Reason(StrEnum):
     # The node itself.
     ALREADY_NATIVE = "it is already a poolsmith operator"
     OPSET = "the model's opset is below 7, or newer than the installed onnx"
-    FUNCTION_NOT_INLINED = "its function takes a graph, or imports another opset than the model"
+    FUNCTION_NOT_INLINED = "its function is never called, takes a graph, or imports another opset"
     RUNTIME_AXES = "its axes are known only at run time"
     UNKNOWN_TYPE = "its element type is unknown"
     TYPE = "no kernel takes its element type"

@@ -62,7 +62,7 @@ def _identify(facts: Facts) -> dict[ir.Node, Region | Reason]:
             continue
         if not (mismatch := _mismatch(facts, regions, region)):
             outcomes[node] = region
-            taken.update(region.nodes[1:])
+            taken.update(region.nodes)
         elif node.op_type not in ("Reshape", "Transpose"):
             outcomes[node] = mismatch
     return outcomes

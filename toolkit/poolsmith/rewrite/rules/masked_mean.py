@@ -78,7 +78,8 @@ def _counts(facts: Facts, count: ir.Value, mask: ir.Value, spec: ReduceSpec) -> 
     (axis,), shape = spec.axes, facts.shape(count)
     if shape is None or len(shape) != len(spec.output_shape):
         return False
-    if not _has_shape(shape[:axis], summed.spec.input_shape[:axis]):
+    widens = any(own != 1 and size == 1 for own, size in zip(shape, spec.output_shape, strict=True))
+    if widens or not _has_shape(shape[:axis], summed.spec.input_shape[:axis]):
         return False
     if _unexpanded(summed.x) is mask:
         return len(summed.spec.input_shape) == len(spec.input_shape)
