@@ -57,6 +57,11 @@ def test_axes_are_valid_and_distinct():
         assert len(set(feeds["axes"]) & {0, 1, 2}) == 2
 
 
+def test_a_lone_divisor_stays_near_one():
+    text = "g (float[4] x, float[1] speed) => (float[] y) { y = Div(x, speed) }"
+    assert all(0.79 < feeds["speed"].item() < 1.26 for feeds in samples(build(text)))
+
+
 def test_dynamic_sizes_vary():
     model = chain("y = Conv(x, w)", x="float[n, c, h, w]", w=normal(2, 5, 1, 1))
     batch, channels, height, width = np.array([feeds["x"].shape for feeds in samples(model)]).T

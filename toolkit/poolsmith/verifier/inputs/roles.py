@@ -13,6 +13,8 @@ class Use(Enum):
     MASK = auto()
     LENGTH = auto()
     """How much of a padded sequence is real."""
+    RATE = auto()
+    """A speed or a temperature. Dividing by one near zero could ask for hours of sound."""
     AXES = auto()
     COUNT = auto()
     """A size or a number of repeats."""
@@ -39,6 +41,7 @@ _COUNTS = frozenset(
     {("ConstantOfShape", 0), ("Expand", 1), ("Loop", 0), ("Range", 1), ("Reshape", 1)}
     | {("Resize", 3), ("Slice", 1), ("Slice", 2), ("Tile", 1), ("TopK", 1)}
 )
+_DIVISORS = frozenset({("Div", 1), ("Reciprocal", 0)})
 _LENGTHS = frozenset({("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1)})
 _MASKS = frozenset({("Attention", 3), ("EmbedLayerNormalization", 7), ("MultiHeadAttention", 4)})
 _ORDERINGS = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
@@ -48,16 +51,19 @@ def role_of(value: ir.Value) -> Role:
     name = str(value.name).lower()
     if value.dtype is ir.DataType.BOOL:
         return Role(Use.MASK)
+    uses = list(_uses(value))
+    places = {(node.op_type, index) for node, index in uses}
     if value.dtype is None or not value.dtype.is_integer():
+        is_setting = value.shape is not None and all(size == 1 for size in value.shape)
+        if is_setting and not places.isdisjoint(_DIVISORS):
+            return Role(Use.RATE)
         return Role(Use.MASK if "mask" in name else Use.DATA)
 
-    uses = list(_uses(value))
     if tables := [rows for use in uses if (rows := _table_rows(*use))]:
         return Role(Use.INDEX, min(tables))
     for node, index in uses:
         if index == 1 and node.op_type.startswith(("Reduce", "CumSum", "Unsqueeze")):
             return Role(Use.AXES, len(node.inputs[0].shape or ()) if node.inputs[0] else 0)
-    places = {(node.op_type, index) for node, index in uses}
     if "mask" in name or places & _MASKS:
         return Role(Use.MASK)
     per_row = value.shape is not None and len(value.shape) <= 1

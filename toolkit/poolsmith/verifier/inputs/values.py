@@ -13,6 +13,8 @@ from poolsmith.verifier.inputs.roles import Role, Use
 Range = tuple[float, float]
 """Floats lie in [low, high); integers may reach both ends."""
 
+_RATES = (0.8, 1.25)
+
 
 class Kind(StrEnum):
     """Each kind of sample shows faults that the others hide."""
@@ -47,7 +49,7 @@ def draw(
     elif within is None and role.use is Use.AXES:
         values = np.resize(rng.permutation(role.rows or 1), shape)
     elif dtype.is_floating_point():
-        values = _floats(shape, kind, rng, within)
+        values = _floats(shape, kind, rng, within or (_RATES if role.use is Use.RATE else None))
     else:
         low, high = within or _integer_range(dtype, role, kind, longest)
         values = _integers(declared, shape, rng, low, high)
