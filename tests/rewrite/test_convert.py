@@ -66,6 +66,14 @@ def test_outputs_keep_what_they_declare_and_inner_values_are_inferred():
     onnx.checker.check_model(result, full_check=True)
 
 
+def test_the_exporters_symbols_are_kept_and_none_is_invented():
+    body = "a = Tile(x, times) b = Tile(a, times) y = ReduceMax(b, axes)"
+    model = build(X, body, times=[2, 1, 1, 1], axes=[1])
+    model.graph.value_info.append(helper.make_tensor_value_info("a", 1, ["2*N", 4, 8, 8]))
+    shapes = {value.name: shape_of(value) for value in convert(model).graph.value_info}
+    assert (shapes["a"], shapes["b"]) == (["2*N", 4, 8, 8], [0, 4, 8, 8])
+
+
 def test_the_source_is_not_changed_and_the_bytes_never_vary():
     model = network()
     once = convert(model)

@@ -10,12 +10,11 @@ import onnx_ir as ir
 
 from poolsmith.graph import copy_model
 from poolsmith.operators import OPERATORS
+from poolsmith.rewrite.declarations import declare, written_shape
 from poolsmith.rewrite.facts import graphs_in, nodes_in
 from poolsmith.rewrite.functions import add_bodies
 from poolsmith.rewrite.patches import Call, Operand, Output, stock
 from poolsmith.rewrite.sites import Rewrite, without_overlaps
-
-Declarations = list[tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
 
 def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
@@ -31,17 +30,15 @@ def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
         raise ValueError("the rewrites come from more than one call of find_sites")
     result = copy_model(prepared)
     twins = dict(zip(_values_in(prepared), _values_in(result), strict=True))
-    apply_in_place(result, chosen, twins, declarations_of(model))
+    apply_in_place(result, chosen, twins)
     return result
 
 
 def apply_in_place(
-    model: ir.Model,
-    rewrites: Sequence[Rewrite],
-    twins: Mapping[ir.Value, ir.Value],
-    declarations: Declarations,
+    model: ir.Model, rewrites: Sequence[Rewrite], twins: Mapping[ir.Value, ir.Value]
 ) -> None:
     """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
+    declare(rewrites[0].facts, twins)
     editor = _Editor(model, twins)
     steps = [(rewrite, old) for rewrite in rewrites for old in rewrite.patch]
     # In graph order, so that a call that two values share is placed ahead of both.
@@ -50,14 +47,6 @@ def apply_in_place(
         editor.redefine(old, rewrite)
     editor.remove_unneeded()
     add_bodies(model, (rewrite.operator for rewrite in rewrites if rewrite.operator))
-    for output, (value_type, shape) in zip(model.graph.outputs, declarations, strict=True):
-        output.type = value_type or output.type
-        output.shape = output.shape if shape is None else shape.copy()
-
-
-def declarations_of(model: ir.Model) -> Declarations:
-    """What its outputs declare. A rewritten model says the same, whatever was inferred."""
-    return [(output.type, output.shape) for output in model.graph.outputs]
 
 
 class _Editor:
@@ -155,7 +144,7 @@ class _Editor:
         for output in node.outputs:
             output.name = self._fresh(f"{stem}_output")
             output.type = None if dtype is None else ir.TensorType(dtype)
-            output.shape = None if dtype is None or shape is None else ir.Shape(shape)
+            output.shape = None if dtype is None else written_shape(rewrite.facts, shape)
         self._unnamed.update(node.outputs)
         return node
 

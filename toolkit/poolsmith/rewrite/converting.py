@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import ModelSource, copy_model, load_model, naming, to_proto
-from poolsmith.rewrite.applying import apply_in_place, declarations_of
+from poolsmith.rewrite.applying import apply_in_place
 from poolsmith.rewrite.finding import sites_in
 from poolsmith.rewrite.functions import inline_bodies
 from poolsmith.rewrite.preparing import prepare
@@ -50,9 +50,9 @@ def _convert_in_place(model: ir.Model, to: Target) -> bool:
         return True
     if to != "native":
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
-    declarations = declarations_of(model)
     rewrites = default_rewrites(sites_in(prepare(model), RULES))
-    apply_in_place(model, rewrites, {}, declarations)
+    if rewrites:
+        apply_in_place(model, rewrites, {})
     return bool(rewrites)
 
 

@@ -11,6 +11,7 @@ from poolsmith.rewrite.constants import Constants
 from poolsmith.specs import Array, Dim, Shape
 
 T = TypeVar("T")
+Declarations = dict[ir.Value, tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 
@@ -18,8 +19,10 @@ _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 class Facts:
     """A model with inferred shapes, which must not change while this is in use."""
 
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, declared: Declarations) -> None:
         self.model = model
+        self.declared = declared
+        """What the file said of each computed value, before inference."""
         self.opset = opset_of(model)
         self.nodes = nodes_in(model.graph)
         self.keys = {node: key for key, node in enumerate(self.nodes)}

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from poolsmith.dialects.onnx import REDUCTIONS
 from poolsmith.graph import infer_shapes
-from poolsmith.rewrite.facts import Facts
+from poolsmith.rewrite.facts import Facts, nodes_in
 from poolsmith.rewrite.functions import inline_functions_with_sites
 from poolsmith.rewrite.matching import operands, producer
 from poolsmith.rewrite.symbols import find_aliases
@@ -23,8 +23,9 @@ _Detours = dict[_Input, ir.Value | Array]
 def prepare(model: ir.Model) -> Facts:
     """Changes `model`, which the facts then own."""
     inline_functions_with_sites(model)
+    declared = {v: (v.type, v.shape) for node in nodes_in(model.graph) for v in node.outputs}
     _infer(model)
-    facts = Facts(model)
+    facts = Facts(model, declared)
     detours: _Detours = {}
     for _ in range(_MAX_REFINEMENTS):
         found = dict(_detours(facts))
@@ -33,7 +34,7 @@ def prepare(model: ir.Model) -> Facts:
         detours |= found
         with _taking(detours):
             _infer(model)
-        facts = Facts(model)
+        facts = Facts(model, declared)
     find_aliases(facts)
     return facts
 

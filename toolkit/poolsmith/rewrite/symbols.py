@@ -22,8 +22,13 @@ _BROADCASTING = frozenset({
 # fmt: on
 
 
+def input_symbols(facts: Facts) -> set[str]:
+    shapes = (facts.shape(value) or () for value in facts.model.graph.inputs)
+    return {dim for shape in shapes for dim in shape if isinstance(dim, str)}
+
+
 def find_aliases(facts: Facts) -> None:
-    given = {dim for value in facts.model.graph.inputs for dim in facts.shape(value) or ()}
+    given = facts.once(input_symbols)
     for node in facts.nodes:
         op = op_of(node)
         if op not in POOLS and op not in _BROADCASTING:
