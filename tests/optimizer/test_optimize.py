@@ -123,6 +123,16 @@ def test_the_budget_bounds_the_measuring(machine):
     assert optimize(pooled_model(), budget=4).seconds < 4.2 < optimize(pooled_model()).seconds
 
 
+def test_screening_goes_on_while_there_is_nothing_to_time(machine):
+    machine.costs |= {"MaxPool": 12, "native MaxPool": 13}
+    losers = "".join(
+        f"v{size} = MaxPool<kernel_shape = [{size}]>(v{size - 1}) " for size in range(2, 12)
+    )
+    model = parse(f"""g (float[1, 1, 99] v1) => (float[1, 1, ?] y) {{
+        {losers} y = AveragePool<kernel_shape = [3]>(v11) }}""")
+    assert operators(optimize(model, budget=12))[-1] == "ai.poolsmith:AveragePool"
+
+
 def test_an_optimised_model_stays_as_it_is(machine):
     once = optimize(pooled_model())
     twice = optimize(once.model)

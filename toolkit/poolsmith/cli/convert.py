@@ -19,12 +19,9 @@ def convert(
     ] = "native",
 ) -> None:
     """Move every eligible site, with no timing and no verification."""
-    from poolsmith.graph import load_model, naming, require_writable, save_model
-    from poolsmith.rewrite import convert_graph
+    from poolsmith.graph import require_writable, save_model
+    from poolsmith.rewrite import convert_source
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.
     require_writable(output)
-    source = load_model(model)
-    with naming(model):
-        converted = convert_graph(source, to)
-    save_model(converted, output)
+    save_model(convert_source(model, to), output)

@@ -8,6 +8,9 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 
+CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
+_HOLD_TENSORS = {"Constant", "ConstantOfShape"}
+
 
 def serialize(model: ir.Model) -> onnx.ModelProto:
     """The model as protobuf. External tensors keep their absolute locations."""
@@ -29,11 +32,10 @@ def refusing_malformed(preface: str = "") -> Iterator[None]:
 
 def subgraphs_of(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
     """The graphs that these nodes hold directly."""
-    for node in nodes:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield attribute.g
-            yield from attribute.graphs
+    for attribute in _attributes(nodes, CONTROL_FLOW):
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -56,10 +58,18 @@ def _graph_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 
 def _node_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
-    for node in nodes:
-        for attribute in node.attribute:
-            if attribute.HasField("t"):
-                yield attribute.t
-            yield from attribute.tensors
+    for attribute in _attributes(nodes, _HOLD_TENSORS):
+        if attribute.HasField("t"):
+            yield attribute.t
+        yield from attribute.tensors
     for subgraph in subgraphs_of(nodes):
         yield from _graph_tensors(subgraph)
+
+
+def _attributes(
+    nodes: Iterable[onnx.NodeProto], op_types: set[str]
+) -> Iterator[onnx.AttributeProto]:
+    """Reading attributes is slow, so nodes that are known to hold nothing are passed over."""
+    for node in nodes:
+        if node.op_type in op_types or node.domain:
+            yield from node.attribute

@@ -62,7 +62,7 @@ def _infer(
     with _without_weights(graphs):
         scratch = serialize(model)
     _drop_overridable(scratch)
-    for graph, proto in zip(graphs, list(graphs_in(scratch.graph)), strict=True):
+    for graph, proto in zip(graphs, graphs_in(scratch.graph), strict=True):
         _forget(graph, proto, given)
     substitute(scratch)
     try:
@@ -128,7 +128,7 @@ def _forget(graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _F
         if value.producer() is not None:
             info.ClearField("type")
             outputs[value] = info
-    for node in graph:
+    for node in graph if given else ():
         for value in node.outputs:
             if value in given:
                 value_type, shape = given[value]

@@ -89,7 +89,7 @@ def _channels_last(pool: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
 
 def _without_ceil_mode(node: onnx.NodeProto) -> None:
     """Before opset 22, ONNX counts a last window that onnxruntime drops. Pads say it exactly."""
-    if not any(attribute.name == "ceil_mode" and attribute.i for attribute in node.attribute):
+    if "Pool" not in node.op_type or not any(a.name == "ceil_mode" and a.i for a in node.attribute):
         return
     attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
     if attributes.pop("auto_pad", b"") not in (b"", b"NOTSET") or "kernel_shape" not in attributes:

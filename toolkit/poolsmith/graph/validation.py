@@ -12,15 +12,22 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
-from poolsmith.graph.protos import graphs_in, refusing_malformed, subgraphs_of, tensors_in
+from poolsmith.graph.protos import (
+    CONTROL_FLOW,
+    graphs_in,
+    refusing_malformed,
+    subgraphs_of,
+    tensors_in,
+)
 
 MAX_SUBGRAPH_DEPTH = 30
 MAX_RANK = 32
 TOO_DEEP = f"its subgraphs nest deeper than the limit of {MAX_SUBGRAPH_DEPTH}"
 
-# A Constant may hold external data, which the checker would look for in the wrong folder.
+# The checker would look for a constant's external data in the wrong folder.
 _UNCHECKED = {
     "Constant",
+    "ConstantOfShape",
     "LayerNormalization",
     "MeanVarianceNormalization",
     "SimplifiedLayerNormalization",
@@ -86,10 +93,14 @@ def _check_nodes(model: onnx.ModelProto) -> None:
     context = onnx.checker.C.CheckerContext()
     context.ir_version = model.ir_version
     context.opset_imports = {"": version}
-    unchecked = _UNCHECKED | {function.name for function in model.functions if not function.domain}
+    unchecked = (
+        _UNCHECKED
+        | CONTROL_FLOW
+        | {function.name for function in model.functions if not function.domain}
+    )
     for graph in graphs_in(model.graph):
         for node in graph.node:
-            if node.domain or node.op_type in unchecked or any(subgraphs_of([node])):
+            if node.domain or node.op_type in unchecked:
                 continue
             try:
                 onnx.checker.check_node(node, context)

@@ -1,6 +1,6 @@
 """Decides between plans by timing whole models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.plans import Plan
 from poolsmith.optimizer.screening import LEAST_FALLBACK_SPEED
 from poolsmith.optimizer.workload import Progress, Workload, calls_library
+from poolsmith.rewrite import Rewrite
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.runtime.timing import Race
 
@@ -29,11 +30,15 @@ class Choice:
     """None if the source stays as it is."""
     before: float
     """Seconds for one run of the source."""
+    objections: Mapping[str, str]
+    """Why `_STOCK` and `_NATIVE` did not win. Empty for one that met its conditions."""
     speedup: Speedup | None = None
     stock_speedup: Speedup | None = None
     fallback_speedup: Speedup | None = None
-    why_not_stock: str = ""
-    why_not_native: str = ""
+
+    def reason_against(self, rewrite: Rewrite) -> str:
+        """For a rewrite that the profile favoured, but that is not in the plan."""
+        return self.objections[_NATIVE if rewrite.native else _STOCK] or _NOT_CLEAR
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,9 @@ class Referee:
         for name, plans, share in ((_STOCK, stock, 0.2), (_NATIVE, native, 0.35)):
             if plans:
                 finalists[name] = self._finalist(plans, budget.share(share))
+
+        if not finalists and budget.spent:
+            return Choice(None, self.plain.profile.seconds, self._unpromising())
 
         self.progress("timing the whole model")
         contenders = {name: self.workload.contender(plan.model) for name, plan in finalists.items()}
@@ -116,11 +124,14 @@ class Referee:
             return f"it measured {speedup} {over}, {problem or 'not a gain clear of the noise'}"
         return ""
 
-    def _decide(self, race: Race, finalists: dict[str, Plan], budget: Budget) -> Choice:
-        objections = {
+    def _unpromising(self) -> dict[str, str]:
+        return {
             name: f"the profile promises the whole model less than the least gain of {gain - 1:.0%}"
             for name, gain in ((_NATIVE, self._native_gain), (_STOCK, _LEAST_GAIN))
-        } | {name: self._objection(race, name) for name in finalists}
+        }
+
+    def _decide(self, race: Race, finalists: dict[str, Plan], budget: Budget) -> Choice:
+        objections = self._unpromising() | {name: self._objection(race, name) for name in finalists}
         fallback = None
         if not objections[_NATIVE] and not finalists[_NATIVE].falls_back_to_source:
             fallback = self._fallback_speedup(finalists[_NATIVE], budget)
@@ -130,11 +141,10 @@ class Referee:
         return Choice(
             finalists[winner] if winner else None,
             race.seconds(_SOURCE),
+            objections,
             race.speedup(_SOURCE, winner) if winner else None,
             race.speedup(_SOURCE, _STOCK) if not objections[_STOCK] else None,
             fallback if winner == _NATIVE else None,
-            objections[_STOCK] or _NOT_CLEAR,
-            objections[_NATIVE] or _NOT_CLEAR,
         )
 
     def _fallback_speedup(self, plan: Plan, budget: Budget) -> Speedup:

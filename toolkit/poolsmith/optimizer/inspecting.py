@@ -84,7 +84,7 @@ def _measured(
     model: ir.Model, workload: Workload, budget: Budget, progress: Progress
 ) -> InspectResult:
     screen = Screen(model, workload, progress)
-    plans = [screen.source, *screen.stock_plans(budget.share(0.35))]
+    plans = [screen.source, *screen.stock_plans(budget.share(0.25))]
     plan = [*plans, *screen.native_plans(plans[-1], budget)][-1]
     reports = site_reports(
         screen.sites,

@@ -116,11 +116,10 @@ def optimize(
         workload = Workload.of(baseline, options, threads)
         allowed = Budget.of(budget, started, workload.start_seconds)
 
-        screen = Screen(plain, workload, progress)
-        screening = allowed.share(0.45)
-        stock = screen.stock_plans(screening.share(1 if stock_only else 0.35))
+        screen = Screen(plain, workload, progress, reserve=0.4)
+        stock = screen.stock_plans(allowed.share(0.8 if stock_only else 0.25))
         best_stock = stock[-1] if stock else screen.source
-        native = [] if stock_only else screen.native_plans(best_stock, screening)
+        native = [] if stock_only else screen.native_plans(best_stock, allowed.share(0.8))
         referee = Referee(baseline, screen.source, workload, min_gain, progress)
         choice = referee.choose(stock, native, allowed)
 
@@ -157,8 +156,7 @@ def _reasons(screen: Screen, choice: Choice, stock_only: bool) -> Callable[[Rewr
     def reason_against(rewrite: Rewrite) -> str:
         if rewrite.native and stock_only:
             return "only stock operators were asked for"
-        late = choice.why_not_native if rewrite.native else choice.why_not_stock
-        return screen.rejections.get(rewrite, late)
+        return screen.rejections.get(rewrite) or choice.reason_against(rewrite)
 
     return reason_against
 

@@ -21,14 +21,18 @@ LEAST_FALLBACK_SPEED = 0.97
 
 _LEAST_SHARE = 0.002
 _LEAST_LOCAL_GAIN = 1.1
-_LEAST_LOWERING_GAIN = 1.02
+_WORTH_TIMING = 1.02
 _BLOCKED = "onnxruntime runs it in its blocked layout"
 
 
 class Screen:
     """The sites of one model, the plans that improve on it, and why other rewrites were dropped."""
 
-    def __init__(self, model: ir.Model, workload: Workload, progress: Progress) -> None:
+    def __init__(
+        self, model: ir.Model, workload: Workload, progress: Progress, *, reserve: float = 0
+    ) -> None:
+        """Once a plan is worth timing, the share `reserve` of each budget is left unspent."""
+        self._reserve = reserve
         self._workload = workload
         self._progress = progress
         opened = copy_model(model)
@@ -61,25 +65,26 @@ class Screen:
             return None
         pools = {origin_of(site.node) for site in self.sites if site.op == "AveragePool"}
         forecast = Forecast.between(self.source.profile, profile, pools)
-        if forecast.speedup < _LEAST_LOWERING_GAIN:
+        if forecast.speedup < _WORTH_TIMING:
             return None
         self._base, self._known, self.sites = lowered, known, find_sites(lowered)
         return Plan(lowered, profile, forecast=forecast.speedup, lowered=True)
 
     def _climb(self, start: Plan, budget: Budget, *, native: bool) -> list[Plan]:
-        plans = [start]
+        plans, hurried = [start], budget.share(1 - self._reserve)
         offered = (each for site in self.sites for each in site.rewrites if each.native == native)
         for group in _groups(offered, start.profile):
             # Rewrites that fit beside those kept go first. The others must beat what they oust.
             fitting = set(without_overlaps([*plans[-1].rewrites, *group]))
             for fits in (True, False):
                 part = [rewrite for rewrite in group if (rewrite in fitting) == fits]
-                if part and (better := self._attempt(plans[-1], without_overlaps(part), budget)):
+                allowed = hurried if plans[-1].forecast > _WORTH_TIMING * start.forecast else budget
+                if part and (better := self._attempt(plans[-1], without_overlaps(part), allowed)):
                     plans.append(better)
         return plans[1:]
 
     def _attempt(self, plan: Plan, group: Sequence[Rewrite], budget: Budget) -> Plan | None:
-        outcome = self._judge(plan, group, budget)
+        outcome = _hopeless(plan, group, budget) or self._judge(plan, group, prune=True)
         if isinstance(outcome, Plan):
             return outcome
         blocked = any(step.blocked for step in self.source.profile.steps_from(origins_of(group)))
@@ -87,18 +92,10 @@ class Screen:
             self.rejections.setdefault(rewrite, f"{_BLOCKED}; {outcome}" if blocked else outcome)
         return None
 
-    def _judge(self, plan: Plan, group: Sequence[Rewrite], budget: Budget) -> Plan | str:
-        """The plan with `group` in it, or the reason against that."""
-        rewrites = tuple(without_overlaps([*group, *plan.rewrites]))
-        touched = origins_of({*plan.rewrites} ^ {*rewrites})
-        if not plan.profile.steps_from(touched):
-            return "onnxruntime fuses it into another node, or never runs it"
-        if plan.profile.seconds_in(touched) < _LEAST_SHARE * plan.profile.seconds:
-            return f"it takes under {_LEAST_SHARE:.1%} of the run time"
-        if budget.spent:
-            return "the budget ran out before it was tried"
-
-        self._progress(f"trying {group[0].operator or group[0].rule} at {len(group)} sites")
+    def _judge(self, plan: Plan, group: Sequence[Rewrite], *, prune: bool) -> Plan | str:
+        """The plan with `group` in it, less the members that lose, or the reason against that."""
+        self._progress(f"trying {group[0].operator or group[0].rule} ({len(group)}x)")
+        rewrites, touched = _joined(plan, group)
         model = apply_rewrites(self._base, rewrites)
         try:
             profile = credited(self._workload.profile(model), model, self._known)
@@ -107,10 +104,10 @@ class Screen:
         forecast = Forecast.between(plan.profile, profile, touched)
 
         winners = [each for each in group if _wins_alone(each, plan.profile, profile, forecast)]
-        if 0 < len(winners) < len(group):
+        if prune and 0 < len(winners) < len(group):
             for rewrite in set(group).difference(winners):
                 self.rejections[rewrite] = "the rewrite is no faster at this shape"
-            return self._judge(plan, winners, budget)
+            return self._judge(plan, winners, prune=False)
         saved = forecast.before - forecast.after
         replaced = plan.profile.seconds_in(touched)
         if saved < max((1 - 1 / _LEAST_LOCAL_GAIN) * replaced, _LEAST_SHARE / 2 * forecast.total):
@@ -141,6 +138,22 @@ def _groups(rewrites: Iterable[Rewrite], profile: Profile) -> list[list[Rewrite]
         window = [rewrite.attributes.get(name) for name in ("kernel_shape", "strides", "axes")]
         groups[rewrite.rule, rewrite.operator, str(window), runs_as].append(rewrite)
     return sorted(groups.values(), key=lambda group: -profile.seconds_in(origins_of(group)))
+
+
+def _joined(plan: Plan, group: Sequence[Rewrite]) -> tuple[tuple[Rewrite, ...], set[str]]:
+    """The group with the rewrites that it does not oust, and the nodes that this changes."""
+    rewrites = tuple(without_overlaps([*group, *plan.rewrites]))
+    return rewrites, origins_of({*plan.rewrites} ^ {*rewrites})
+
+
+def _hopeless(plan: Plan, group: Sequence[Rewrite], budget: Budget) -> str | None:
+    """A reason against the group that takes no new session to find."""
+    _, touched = _joined(plan, group)
+    if not plan.profile.steps_from(touched):
+        return "onnxruntime fuses it into another node, or never runs it"
+    if plan.profile.seconds_in(touched) < _LEAST_SHARE * plan.profile.seconds:
+        return f"it takes under {_LEAST_SHARE:.1%} of the run time"
+    return "the budget ran out before it was tried" if budget.spent else None
 
 
 def _wins_alone(rewrite: Rewrite, before: Profile, after: Profile, forecast: Forecast) -> bool:

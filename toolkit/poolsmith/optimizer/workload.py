@@ -15,6 +15,7 @@ from poolsmith.runtime.profile import Profile, profile
 from poolsmith.runtime.sessions import Feed, open_session, run
 from poolsmith.runtime.timing import Contender, contender
 from poolsmith.verifier.inputs import InputOptions, InputSource, typical_feeds
+from poolsmith.verifier.randomness import draws_random_numbers, pin_seeds
 
 Inputs = InputSource | Sequence[InputSource] | None
 Shapes = Mapping[str, Sequence[int]] | None
@@ -51,8 +52,17 @@ class Workload:
 
     def profile(self, model: ir.Model, *, library: bool = True) -> Profile:
         library = library and calls_library(model)
-        return profile(model, self.feed, threads=self.threads, library=library)
+        return profile(_repeatable(model), self.feed, threads=self.threads, library=library)
 
     def contender(self, model: ir.Model, *, library: bool = True) -> Contender:
         library = library and calls_library(model)
-        return contender(model, self.feed, threads=self.threads, library=library)
+        return contender(_repeatable(model), self.feed, threads=self.threads, library=library)
+
+
+def _repeatable(model: ir.Model) -> ir.Model:
+    """Random numbers can decide how much work a run is, as a voice's durations do."""
+    if not any(map(draws_random_numbers, all_nodes(model))):
+        return model
+    seeded = copy_model(model)
+    pin_seeds(seeded)
+    return seeded

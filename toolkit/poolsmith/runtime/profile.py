@@ -15,12 +15,12 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from poolsmith.graph import all_nodes, copy_model
+from poolsmith.graph.protos import CONTROL_FLOW
 from poolsmith.runtime.sessions import Feed, open_session, run
 
 _SECONDS = 0.2
 _MOST_RUNS = 40
 _MOST_EVENTS = 12_000
-_CONTROL_FLOW = ("If", "Loop", "Scan")  # Their time is that of the nodes inside them.
 _TAG = re.compile(r"@(\d+)@")
 
 
@@ -112,7 +112,7 @@ def _exercise(opened: ort.InferenceSession, feed: Feed, most_runs: int) -> None:
 
 
 def _steps(events: Sequence[dict[str, Any]], origins: Sequence[str]) -> Iterator[Step]:
-    arguments = {}
+    arguments: dict[str, dict[str, Any]] = {}
     best: dict[str, int] = {}
     current: Counter[str] = Counter()
     for event in events:
@@ -120,8 +120,9 @@ def _steps(events: Sequence[dict[str, Any]], origins: Sequence[str]) -> Iterator
         if name == "model_run":
             best |= {step: min(spent, best.get(step, spent)) for step, spent in current.items()}
             current.clear()
-        elif name.endswith("_kernel_time") and event["args"]["op_name"] not in _CONTROL_FLOW:
-            arguments[name] = event["args"]
+        elif name.endswith("_kernel_time") and event["args"]["op_name"] not in CONTROL_FLOW:
+            # The time of control flow is that of the nodes inside it.
+            arguments.setdefault(name, event["args"])
             current[name] += event["dur"]
     for name, microseconds in best.items():
         tag = _TAG.search(name)
