@@ -46,9 +46,9 @@ class Body:
 
     def inherited(self, op_type: str) -> dict[str, ir.Attr]:
         """References to each of the caller's attributes that `op_type` has in this opset."""
-        schema = onnx.defs.get_schema(op_type, self.opset).attributes
+        schema: Mapping[str, Any] = onnx.defs.get_schema(op_type, self.opset).attributes
         return {
-            name: ir.RefAttr(name, name, ir.AttributeType[schema[name].type.name])
+            name: ir.RefAttr(name, name, ir.AttributeType(int(schema[name].type)))
             for name in self._attributes
             if name in schema
         }

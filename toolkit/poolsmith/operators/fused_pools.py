@@ -46,12 +46,17 @@ def _lrn(attributes: Attributes, x: Array) -> Array:
 
 def _adaptive_body(body: Body, x: ir.Value, cells: ir.Value, counts: ir.Value) -> ir.Value:
     """`cells[bins..., :]` lists each bin's cells in the flattened plane, filled up with -1."""
-    planes = body.op("Reshape", x, body.integers(0, 0, -1))
-    then_zero = body.op("Pad", planes, body.integers(0, 0, 0, 0, 0, 1))
-    bins = body.op("Gather", then_zero, cells, axis=2)
+    # Cells first, because stock Gather copies rows quickly and single numbers slowly.
+    rows = body.op("Transpose", body.op("Reshape", x, body.integers(0, 0, -1)), perm=[2, 0, 1])
+    then_zero = body.op("Pad", rows, body.integers(0, 0, 0, 1, 0, 0))
+    bins = body.op("Gather", then_zero, body.op("Flatten", cells, axis=-1))
     if body.opset < 13:
-        return body.op("Div", body.op("ReduceSum", bins, axes=[-1], keepdims=0), counts)
-    return body.op("Div", body.op("ReduceSum", bins, body.integers(-1), keepdims=0), counts)
+        sums = body.op("ReduceSum", bins, axes=[1], keepdims=0)
+    else:
+        sums = body.op("ReduceSum", bins, body.integers(1), keepdims=0)
+    shape = body.op("Concat", body.integers(0, 0), body.op("Shape", counts), axis=0)
+    sums = body.op("Reshape", body.op("Transpose", sums, perm=[1, 2, 0]), shape)
+    return body.op("Div", sums, counts)
 
 
 def _adaptive(attributes: Attributes, x: Array, *_body_tables: Array) -> Array:
@@ -61,6 +66,49 @@ def _adaptive(attributes: Attributes, x: Array, *_body_tables: Array) -> Array:
         edges = [(index * size // bins, -(-(index + 1) * size // bins)) for index in range(bins)]
         means = np.stack([means.take(range(*edge), axis).mean(axis) for edge in edges], axis)
     return means
+
+
+def _similarity_body(body: Body, x: ir.Value, y: ir.Value, c1: ir.Value, c2: ir.Value) -> ir.Value:
+    def mean(value: ir.Value) -> ir.Value:
+        return body.stock("AveragePool", value)
+
+    def ratio(cross: ir.Value, a: ir.Value, b: ir.Value, c: ir.Value) -> tuple[ir.Value, ir.Value]:
+        return body.op("Add", body.op("Add", cross, cross), c), body.op(
+            "Add", body.op("Add", a, b), c
+        )
+
+    mean_x, mean_y = mean(x), mean(y)
+    products = [
+        body.op("Mul", a, b) for a, b in ((mean_x, mean_y), (mean_x, mean_x), (mean_y, mean_y))
+    ]
+    spreads = [
+        body.op("Sub", mean(body.op("Mul", a, b)), product)
+        for (a, b), product in zip(((x, y), (x, x), (y, y)), products, strict=True)
+    ]
+    terms = zip(ratio(*products, c1), ratio(*spreads, c2), strict=True)
+    return body.op("Div", *(body.op("Mul", *pair) for pair in terms))
+
+
+def _similarity(attributes: Attributes, x: Array, y: Array, c1: Array, c2: Array) -> Array:
+    x, y = x.astype(np.float64), y.astype(np.float64)
+    mean_x, mean_y = _average(attributes, x), _average(attributes, y)
+    cross, squares = mean_x * mean_y, mean_x**2 + mean_y**2
+    covariance = _average(attributes, x * y) - cross
+    variances = _average(attributes, x * x + y * y) - squares
+    luminance = (2 * cross + c1.item()) / (squares + c1.item())
+    return np.asarray(luminance * (2 * covariance + c2.item()) / (variances + c2.item()))
+
+
+def _pooled_lrn_body(
+    body: Body, x: ir.Value, weights: ir.Value, offset: ir.Value, exponent: ir.Value
+) -> ir.Value:
+    """The channels become the height of one plane, and a convolution slides down it."""
+    shape = body.op("Shape", x)
+    channels = body.op("Gather", shape, body.integers(1))
+    view = body.op("Concat", body.integers(0, 1), channels, body.integers(-1), axis=0)
+    squares = body.op("Reshape", body.op("Mul", x, x), view)
+    base = body.op("Conv", squares, weights, offset, auto_pad="SAME_UPPER")
+    return body.op("Div", x, body.op("Pow", body.op("Reshape", base, shape), exponent))
 
 
 FUSED_POOLS = (
@@ -123,5 +171,22 @@ FUSED_POOLS = (
         _adaptive_body,
         _adaptive,
         inputs=("x", "cells", "counts"),
+    ),
+    Operator(
+        "StructuralSimilarity",
+        FLOAT32,
+        _AVERAGE_ATTRIBUTES,
+        _similarity_body,
+        _similarity,
+        inputs=("x", "other", "c1", "c2"),
+    ),
+    # LRN where the source spelled it out: onnxruntime's own LRN would be a slower fallback.
+    Operator(
+        "SpelledLRN",
+        FLOAT32,
+        ("size", "alpha", "beta", "bias"),
+        _pooled_lrn_body,
+        lambda attributes, x, *_body_constants: _lrn(attributes, x),
+        inputs=("x", "weights", "offset", "exponent"),
     ),
 )
