@@ -1,0 +1,135 @@
+// The horizontal half of a pool: windows along rows that are in cache, with their padding in place.
+#pragma once
+
+#include "kernels/folds.h"
+#include "kernels/sinks.h"
+#include "plan/ladder.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+// `rows` rows of windows, and where their results go.
+template <class Sink>
+struct Lines {
+  int64_t rows, in_pitch;
+  int64_t windows, stride, inner;
+  typename Sink::Out* out;
+  int64_t out_pitch;
+  Sink sink;
+  // Input that the next band reads, to fetch while there is only arithmetic to do.
+  const char* ahead = nullptr;
+  int64_t ahead_pitch = 0;
+
+  // What stores a vector of windows into row r.
+  POOLSMITH_INLINE auto row(int64_t r) const {
+    return [this, to = out + r * out_pitch, factor = sink.row(r)](int64_t i, auto folded, auto at) POOLSMITH_INLINE_LAMBDA {
+      at.store(to + i, sink(folded, sink.columns(i), factor));
+    };
+  }
+};
+
+// Window w of row r is the fold of taps[t][r * in_pitch + w * stride * inner] over t.
+// With `inner` 1, windows are computed at every cell and the stride picks among them.
+template <class Fold, int kTaps, class Sink>
+void fold_taps(const typename Fold::Acc* const* given_taps, const Lines<Sink>& given) {
+  using Acc = typename Fold::Acc;
+  constexpr int L = kLanes<Acc>;
+  const Lines<Sink> lines = given;
+  const Acc* taps[kTaps];
+  unroll<kTaps>([&](int t) POOLSMITH_INLINE_LAMBDA { taps[t] = given_taps[t]; });
+  const auto window = [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+    return fold_terms<Fold, kTaps>([&](int t) POOLSMITH_INLINE_LAMBDA { return at.load(taps[t] + i); });
+  };
+
+  for (int64_t r = 0; r < lines.rows; ++r) {
+    const auto store = lines.row(r);
+    if (lines.stride == 1) {
+      sweep<L>(lines.windows * lines.inner, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+        prefetch(lines.ahead + r * lines.ahead_pitch + i * sizeof(Acc));
+        store(i, window(i, at), at);
+      });
+    } else if (lines.inner == 1) {
+      const int stride = lines.stride;
+      sweep<L>(lines.windows, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+        const auto windows = [&](int v) POOLSMITH_INLINE_LAMBDA { return window(i * stride + v * L, spread(at, stride, v, L)); };
+        store(i, stride == 2 && sizeof(Acc) != 4 ? evens(windows(0), windows(1)) : pick_strided<Acc>(stride, windows), at);
+      });
+    } else {
+      for (int64_t w = 0; w < lines.windows; ++w) {
+        sweep<L>(lines.inner, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+          store(w * lines.inner + i, window(w * lines.stride * lines.inner + i, at), at);
+        });
+      }
+    }
+    unroll<kTaps>([&](int t) POOLSMITH_INLINE_LAMBDA { taps[t] += lines.in_pitch; });
+  }
+}
+
+template <class Fold, class Sink>
+void fold_taps(const typename Fold::Acc* const* taps, int count, const Lines<Sink>& lines) {
+  with_constant<Ladder::kMaxTaps>(count, [&](auto n) { fold_taps<Fold, decltype(n)::value>(taps, lines); });
+}
+
+// Sliding windows of any width. `cells` is where the first window starts; `length` cells from
+// there hold all rows and the padding between them, and the ladder climbs them as one long row.
+// Each rung has `rung_size` cells of `spare`.
+template <class Fold, class Sink>
+void fold_sliding(const Ladder& ladder, const typename Fold::Acc* cells, int64_t length,
+                  typename Fold::Acc* spare, int64_t rung_size, const Lines<Sink>& lines) {
+  using Acc = typename Fold::Acc;
+  const Acc* taps[Ladder::kMaxTaps];
+  const auto aim = [&](const Ladder::Step& step) {
+    for (int t = 0; t < step.count; ++t) {
+      const Ladder::Tap tap = step.taps[t];
+      taps[t] = (tap.rung ? spare + (tap.rung - 1) * rung_size : cells) + tap.offset;
+    }
+    return step.count;
+  };
+  for (int rung = 0; rung < ladder.rungs(); ++rung) {
+    const Ladder::Step& step = ladder.step(rung);
+    const Lines<AsIs<Acc>> whole{1, 0, length - step.reach, 1, 1, spare + rung * rung_size, 0, {}, reinterpret_cast<const char*>(lines.out)};
+    fold_taps<Fold>(taps, aim(step), whole);
+  }
+  fold_taps<Fold>(taps, aim(ladder.step(ladder.rungs())), lines);
+}
+
+// Windows given one by one, in pixels from `cells`: for uneven bins and for long strides.
+template <class Fold, class Sink>
+void fold_spans(const typename Fold::Acc* cells, const Span* spans, int64_t dilation, const Lines<Sink>& given) {
+  using Acc = typename Fold::Acc;
+  constexpr int L = kLanes<Acc>;
+  const Lines<Sink> lines = given;
+  const Vec<Acc> identity = splat(Fold::kIdentity);
+  const Fold fold;
+
+  for (int64_t r = 0; r < lines.rows; ++r, cells += lines.in_pitch) {
+    const auto store = lines.row(r);
+    if (lines.inner == 1 && dilation == 1) {
+      for (int64_t first = 0; first < lines.windows; first += L) {
+        const int count = std::min<int64_t>(L, lines.windows - first);
+        Vec<Acc> totals[L];
+        for (int w = 0; w < count; ++w) {
+          const Span span = spans[first + w];
+          Vec<Acc> total = identity;
+          sweep_once<L>(span.count, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+            total = fold(total, at.keep(at.load(cells + span.first + i), identity));
+          });
+          totals[w] = total;
+        }
+        store(first, fold_lanes<Fold>(totals, count), Partial{count});
+      }
+      continue;
+    }
+    for (int64_t w = 0; w < lines.windows; ++w) {
+      const Span span = spans[w];
+      sweep<L>(lines.inner, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+        Vec<Acc> total = identity;
+        for (int64_t t = 0; t < span.count; ++t) {
+          total = fold(total, at.load(cells + (span.first + t * dilation) * lines.inner + i));
+        }
+        store(w * lines.inner + i, total, at);
+      });
+    }
+  }
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,0 +1,24 @@
+// The kernels that pool_table.cc chooses among.
+#pragma once
+
+#include "plan/jobs.h"
+#include "plan/tasks.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+inline Watch float32_watch(const PoolJob& job) { return job.power.exponent == 1 ? kWatchValues : kWatchPowers; }
+
+// For 2x2 and 3x3 windows with a stride of 1 or 2, and 5x5 with 1.
+bool rolling_f32(const PoolJob& job, const Threads& threads);
+bool rolling_u8(const PoolJob& job, const Threads& threads);
+
+// For many small float32 planes.
+bool across_planes(const PoolJob& job, const Threads& threads);
+
+// For any window.
+bool separable_f32(const PoolJob& job, const Threads& threads);
+bool separable_f64(const PoolJob& job, const Threads& threads);
+bool separable_u8_max(const PoolJob& job, const Threads& threads);
+bool separable_u8_mean(const PoolJob& job, const Threads& threads);
+
+}  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,0 +1,181 @@
+// The general pool: any window, layout and type, one axis at a time, a band of rows at a time.
+//
+//   read (if needed)    convert the input rows, and fold the slices of a 3-D window
+//   across rows         fold the rows of each window into a buffer that has the padding in place
+//   along the row       fold the columns of each window, and divide
+//   finish (if needed)  take roots, meet the input, convert to the output's type
+//
+// This driver owns the borders: the passes never test for an edge.
+#pragma once
+
+#include "kernels/across_rows.h"
+#include "kernels/along_row.h"
+#include "kernels/passes.h"
+#include "plan/pool_tiling.h"
+#include "plan/scratch.h"
+#include "plan/tasks.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+template <class Acc, class Out>
+struct Stages {
+  BlockKernel<Acc> read;
+  bool input_is_ready;  // Whether it holds accumulators as they are.
+  Finish<Out> finish;  // Or null.
+  Watch watch;
+};
+
+template <class Fold, class Sink>
+class SeparablePool {
+  using Acc = typename Fold::Acc;
+  using Out = typename Sink::Out;
+  using Real = typename Sink::Real;
+  static constexpr int64_t L = kLanes<Acc>;
+  static_assert(PoolTiling::kMaxSlidingStride <= kMaxPickedStride);
+
+ public:
+  static bool run(const PoolJob& job, const Threads& threads, const Stages<Acc, Out>& stages) {
+    const PoolGeometry& g = job.geometry;
+    const bool staged = !stages.input_is_ready || !g.depth.is_untouched();
+    const PoolTiling tiling(g, sizeof(Acc), L, staged);
+    const Ladder ladder(tiling.by_spans ? 1 : g.width.kernel, g.width.dilation * g.inner,
+                        Fold::kRepeatsAreHarmless);
+    const int64_t items = g.outer * g.depth.out * tiling.tiles * tiling.bands;
+    return for_each_range(threads, items, task_count(items, g.work()), stages.watch, [&](int64_t first, int64_t last) {
+      SeparablePool(job, stages, tiling, ladder, staged).pool(first, last);
+    });
+  }
+
+ private:
+  SeparablePool(const PoolJob& job, const Stages<Acc, Out>& stages, const PoolTiling& tiling,
+                const Ladder& ladder, bool staged)
+      : job_(job), g_(job.geometry), stages_(stages), t_(tiling), ladder_(ladder), staged_(staged) {}
+
+  // Items are counted through outer, depth, column tiles and bands.
+  void pool(int64_t first, int64_t last) {
+    int64_t band = first % t_.bands, tile = first / t_.bands % t_.tiles;
+    const int64_t plane = first / t_.bands / t_.tiles;
+    int64_t z = plane % g_.depth.out, outer = plane / g_.depth.out;
+    for (int64_t item = first; item < last; ++item) {
+      if (tile * t_.tile_columns != tile_.first) enter_tile(t_.tile(tile));
+      if (band * t_.band_rows != first_row_) enter_band(band * t_.band_rows);
+      divisors_.set_rows(first_row_, rows_, z);
+      fold_horizontally(fold_vertically(outer, g_.depth.span(z)), outer * g_.depth.out + z);
+      if (++band < t_.bands) continue;
+      band = 0;
+      if (++tile < t_.tiles) continue;
+      tile = 0;
+      if (++z == g_.depth.out) z = 0, ++outer;
+    }
+  }
+
+  void enter_tile(const ColumnTile& tile) {
+    const Axis& width = g_.width;
+    const auto is_plain = [&](const ColumnTile& t) {
+      return !t_.by_spans && t.count == t_.tile_columns && t.lead == 0 && t.trail == t_.overrun();
+    };
+    const bool is_like_the_last = is_plain(tile) && is_plain(tile_);
+    tile_ = tile;
+    if (is_like_the_last) return;
+
+    for (int64_t w = 0; t_.by_spans && w < tile.count; ++w) {
+      const Span span = width.span(tile.first + w);
+      column_spans_.data()[w] = {span.count ? span.first - tile.first_input : 0, span.count};
+    }
+    fill(band_ - tile.lead, tile.lead, Fold::kIdentity);
+    for (int64_t r = 0; r < t_.band_rows; ++r) {
+      fill(band_ + r * tile.pitch + tile.data, tile.pitch - tile.data, Fold::kIdentity);
+    }
+    divisors_.set_columns(tile.first, tile.count);
+  }
+
+  void enter_band(int64_t first_row) {
+    first_row_ = first_row;
+    rows_ = std::min(t_.band_rows, g_.height.out - first_row);
+    const Axis height = g_.height;
+    if (height.is_untouched()) return;
+    for (int64_t r = 0; r < rows_; ++r) row_spans_.data()[r] = height.span(first_row + r);
+  }
+
+  struct Rows {
+    const Acc* cells;
+    int64_t pitch;
+    int64_t end;  // In the input, of the first row below those that were read.
+  };
+
+  Rows fold_vertically(int64_t outer, Span slices) {
+    const int64_t row_size = g_.width.in * g_.inner, slice_size = g_.height.in * row_size;
+    const auto [begin, end] = g_.height.reach(first_row_, first_row_ + rows_);
+    const int64_t top = std::clamp<int64_t>(begin, 0, g_.height.in);
+    const int64_t rows = std::clamp<int64_t>(end, 0, g_.height.in) - top;
+    const int64_t offset = (outer * g_.depth.in + slices.first) * slice_size + top * row_size +
+                           tile_.first_input * g_.inner;
+    const Acc* input = staged_ ? nullptr : static_cast<const Acc*>(job_.x.data) + offset;
+    Block<Acc> block{offset, rows, row_size, slices.count, g_.depth.dilation * slice_size, tile_.data, staging_, tile_.data};
+
+    if (g_.height.is_untouched()) {
+      // Rows without padding can be used where they lie, unless the ladder would climb the gaps.
+      const bool fits = offset + (rows - 1) * row_size + tile_.data + tile_.trail <= g_.input_elements();
+      const bool is_bare = tile_.lead == 0 && tile_.trail == t_.overrun();
+      if (input && fits && is_bare && (rows == 1 || row_size <= t_.max_pitch)) return {input, row_size, offset + rows * row_size};
+      block.out = band_, block.out_stride = tile_.pitch;
+      stages_.read(job_, block);
+      return {band_, tile_.pitch, offset + rows * row_size};
+    }
+    if (staged_) {
+      if (tile_.data == row_size) block.columns *= std::exchange(block.batch, 1);
+      stages_.read(job_, block);
+    }
+    const RowWindows<Acc> windows{staged_ ? staging_ : input, top, staged_ ? tile_.data : row_size, g_.height.dilation, row_spans_.data(), rows_, tile_.data, band_, tile_.pitch};
+    t_.by_pivots ? fold_rows_by_pivots<Fold>(windows) : fold_rows_directly<Fold>(windows);
+    return {band_, tile_.pitch, offset + rows * row_size};
+  }
+
+  void fold_horizontally(Rows band, int64_t plane) {
+    const int64_t row_size = g_.width.out * g_.inner, width = tile_.count * g_.inner;
+    const int64_t in_row_bytes = g_.width.in * g_.inner * size_of(job_.x.type);
+    const char* ahead = static_cast<const char*>(job_.x.data) + band.end * size_of(job_.x.type);
+    for (int64_t r = 0; r < rows_; r += t_.strip_rows) {
+      const int64_t rows = std::min(t_.strip_rows, rows_ - r);
+      const int64_t offset = (plane * g_.height.out + first_row_ + r) * row_size + tile_.first * g_.inner;
+      Out* const out = stages_.finish ? results_.data() : static_cast<Out*>(job_.y.data) + offset;
+      const Sink sink(job_, divisors_.from_row(r));
+      const Lines<Sink> lines{rows, band.pitch, tile_.count, g_.width.stride, g_.inner, out, stages_.finish ? width : row_size, sink, ahead + r * in_row_bytes, in_row_bytes};
+      const Acc* cells = band.cells + r * band.pitch;
+      if (t_.by_spans) {
+        fold_spans<Fold>(cells, column_spans_.data(), g_.width.dilation, lines);
+      } else {
+        const int64_t length = (rows - 1) * band.pitch + tile_.lead + tile_.data + tile_.trail;
+        fold_sliding<Fold>(ladder_, cells - tile_.lead, length, rungs_, rung_size_, lines);
+      }
+      if (!stages_.finish) continue;
+      const int64_t together = width == row_size ? rows : 1;
+      for (int64_t i = 0; i < rows; i += together) {
+        stages_.finish(job_, out + i * width, together * width, offset + i * row_size);
+      }
+    }
+  }
+
+  const PoolJob& job_;
+  const PoolGeometry& g_;
+  const Stages<Acc, Out>& stages_;
+  const PoolTiling& t_;
+  const Ladder& ladder_;
+  const bool staged_;
+
+  ColumnTile tile_;
+  int64_t first_row_ = -1, rows_ = 0;
+
+  // The row before the band's first is there for its padding.
+  const int64_t band_size_ = (t_.band_rows + 1) * t_.max_pitch;
+  const int64_t rung_size_ = t_.strip_rows * t_.max_pitch, rungs_size_ = ladder_.rungs() * rung_size_;
+  Scratch<Acc> cells_{band_size_ + rungs_size_ + (staged_ ? t_.band_input_rows * t_.max_pitch : 0)};
+  Acc* const band_ = cells_.data() + t_.max_pitch;
+  Acc* const rungs_ = cells_.data() + band_size_;
+  Acc* const staging_ = rungs_ + rungs_size_;
+  Scratch<Out> results_{stages_.finish ? t_.strip_rows * t_.tile_columns * g_.inner : 0};
+  DivisorTables<Real> divisors_{job_, Sink::kDivides, t_.tile_columns, t_.band_rows};
+  Scratch<Span> row_spans_{t_.band_rows}, column_spans_{t_.by_spans ? t_.tile_columns : 0};
+};
+
+}  // namespace poolsmith::POOLSMITH_TARGET

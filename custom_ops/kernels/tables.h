@@ -1,0 +1,27 @@
+// The kernel tables of the instruction set being compiled. Each is defined in a .cc file here.
+#pragma once
+
+#include "plan/table.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+extern const Table<PoolJob> kPoolTable;
+extern const Table<ArgmaxJob> kArgmaxTable;
+extern const Table<ReduceJob> kReduceTable;
+extern const Table<MomentsJob> kMomentsTable;
+extern const Table<MaskedMeanJob> kMaskedMeanTable;
+extern const Table<SimilarityJob> kSimilarityTable;
+extern const Table<SelectJob> kSelectTable;
+
+template <class Job>
+bool always(const Job&) {
+  return true;
+}
+
+// Whether the job may accumulate in float32 and leave trouble to the flags.
+inline bool suits_float32(const Operands& job) {
+  const DType type = job.x.type;
+  return (type == DType::kFloat || type == DType::kHalf || is_byte(type)) && flags_are_reliable();
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET

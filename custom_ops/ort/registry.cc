@@ -1,0 +1,77 @@
+#include "ort/registry.h"
+
+namespace poolsmith::ort {
+namespace {
+
+using Types = std::vector<DType>;
+
+Types operator+(Types a, const Types& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+}  // namespace
+
+std::vector<Signature> all_signatures() {
+  constexpr DType kFloat = DType::kFloat, kBool = DType::kBool, kInt64 = DType::kInt64;
+  const Types floats{kFloat, DType::kHalf, DType::kDouble}, bytes{DType::kUint8, DType::kInt8};
+  const Types numbers = floats + Types{DType::kInt32, kInt64, DType::kUint32, DType::kUint64};
+
+  std::vector<Signature> all{
+      {"PeakMask", {kFloat}, {kBool}, peak_mask},
+      {"DilateMask", {kBool}, {kBool}, max_pool},
+      {"Where", {kBool, kFloat, kFloat}, {kFloat}, where},
+      {"AveragePoolMinusInput", {kFloat}, {kFloat}, average_pool_minus_input},
+      {"RootMeanSquarePool", {kFloat}, {kFloat}, root_mean_square_pool},
+      {"PowerMeanPool", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, power_mean_pool},
+      {"LRN", {kFloat}, {kFloat}, lrn},
+      {"SpelledLRN", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, lrn},
+      {"StructuralSimilarity", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, structural_similarity},
+      {"AdaptiveAveragePool", {kFloat, kInt64, kFloat}, {kFloat}, adaptive_average_pool},
+      {"Moments", {kFloat}, {kFloat, kFloat}, moments},
+      {"Normalize", {kFloat, kFloat}, {kFloat}, normalize},
+      {"AffineNormalize", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, affine_normalize},
+      {"ReducePowerMean", {kFloat, kFloat, kFloat}, {kFloat}, reduce_power_mean},
+      {"MaskedMean", {kFloat, kFloat, kFloat}, {kFloat}, masked_mean},
+  };
+  const auto plain = [&](const std::string& name, const Types& types, const Create& create, Layout layout = Layout::kChannelsFirst) {
+    for (DType type : types) all.push_back({name, {type}, {type}, create, {layout}});
+  };
+  const auto quantized = [&](const std::string& name, const Create& create, Layout layout = Layout::kChannelsFirst) {
+    for (DType x : bytes) {
+      for (DType y : bytes) all.push_back({name, {x, kFloat, x, kFloat, y}, {y}, create, {layout, true}});
+    }
+  };
+  const auto pool = [&](const std::string& name, const Types& types, const Create& create) {
+    plain(name, types, create);
+    plain("ChannelsLast" + name, types, create, Layout::kChannelsLast);
+    quantized("Quantized" + name, create);
+    quantized("QuantizedChannelsLast" + name, create, Layout::kChannelsLast);
+  };
+
+  pool("MaxPool", floats + bytes, max_pool);
+  pool("AveragePool", floats, average_pool);
+  pool("LpPool", floats, lp_pool);
+  pool("GlobalMaxPool", floats, global_max_pool);
+  pool("GlobalAveragePool", floats, global_average_pool);
+  pool("GlobalLpPool", floats, global_lp_pool);
+  plain("MinPool", floats, min_pool);
+  for (DType type : floats + bytes) all.push_back({"MaxPoolWithIndices", {type}, {type, kInt64}, max_pool_with_indices});
+  quantized("QLinearAveragePool", average_pool, Layout::kByAttribute);
+  quantized("QLinearGlobalAveragePool", global_average_pool, Layout::kByAttribute);
+
+  plain("ReduceSum", numbers, reduction(ReduceKind::kSum));
+  plain("ReduceMean", numbers, reduction(ReduceKind::kMean));
+  plain("ReduceMax", numbers + bytes + Types{kBool}, reduction(ReduceKind::kMax));
+  plain("ReduceMin", numbers + bytes + Types{kBool}, reduction(ReduceKind::kMin));
+  plain("ReduceProd", numbers, reduction(ReduceKind::kProduct));
+  plain("ReduceL1", numbers, reduction(ReduceKind::kSum, {1, true}));
+  plain("ReduceL2", numbers, reduction(ReduceKind::kSum, {2}, {0.5}));
+  plain("ReduceSumSquare", numbers, reduction(ReduceKind::kSum, {2}));
+  plain("ReduceLogSum", numbers, reduction(ReduceKind::kLogSum));
+  plain("ReduceLogSumExp", numbers, reduction(ReduceKind::kLogSumExp));
+  quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
+  return all;
+}
+
+}  // namespace poolsmith::ort

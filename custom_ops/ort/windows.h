@@ -1,0 +1,27 @@
+// The windows of a pooling node: read from its attributes, then placed on each input.
+#pragma once
+
+#include "ort/node.h"
+
+namespace poolsmith::ort {
+
+class Windows {
+ public:
+  // From kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
+  static Windows sliding(const Attributes& attributes, bool channels_last);
+  // From output_size.
+  static Windows adaptive(const Attributes& attributes);
+
+  // Sets `output` to the shape of the result.
+  PoolGeometry place(const Shape& input, Shape& output) const;
+
+ private:
+  std::vector<Window> windows_;
+  std::vector<int64_t> bins_;
+  bool channels_last_ = false;
+};
+
+// Refuses a value outside [least, kMaxWindowValue].
+void require_window_value(const char* name, int64_t value, int64_t least);
+
+}  // namespace poolsmith::ort

@@ -1,0 +1,102 @@
+// What a kernel is asked to do. Every operator comes down to one of these jobs.
+#pragma once
+
+#include "plan/pool_geometry.h"
+#include "plan/reduce_geometry.h"
+#include "plan/tensor.h"
+
+namespace poolsmith {
+
+// A cell enters a sum as x^exponent, or as |x|^exponent.
+struct Power {
+  double exponent = 1;
+  bool absolute = false;
+
+  bool is_identity() const { return exponent == 1 && !absolute; }
+};
+
+// A sum or a mean leaves as (bias + gain * y)^exponent.
+struct Root {
+  double exponent = 1, gain = 1, bias = 0;
+
+  bool is_identity() const { return exponent == 1 && gain == 1 && bias == 0; }
+};
+
+struct Operands {
+  Input x;
+  Output y;
+  Power power;
+  Root root;
+
+  // Whether equal codes in x and y mean equal numbers, in rising order.
+  bool keeps_codes() const {
+    return x.type == y.type && x.quantization.scale == y.quantization.scale &&
+           x.quantization.zero_point == y.quantization.zero_point && x.quantization.scale > 0;
+  }
+};
+
+enum class PoolKind { kMax, kMin, kSum, kMean, kMeanWithPads };
+
+// How a pooled value meets the input cell at its own position.
+enum class WithInput { kNothing, kEqual, kSubtract, kMultiply };
+
+struct PoolJob : Operands {
+  PoolKind kind = PoolKind::kMax;
+  WithInput with_input = WithInput::kNothing;
+  PoolGeometry geometry = {};
+
+  bool adds() const { return kind != PoolKind::kMax && kind != PoolKind::kMin; }
+  int64_t divisor(const Axis& axis, int64_t window) const {
+    return kind == PoolKind::kSum ? 1 : axis.divisor(window, kind == PoolKind::kMeanWithPads);
+  }
+};
+
+// A max pool that also says where each maximum was. The geometry keeps the tensor's own axes.
+struct ArgmaxJob : Operands {
+  PoolGeometry geometry;
+  int64_t* indices = nullptr;
+  bool column_major = false;
+};
+
+enum class ReduceKind { kSum, kMean, kMax, kMin, kProduct, kLogSum, kLogSumExp };
+
+struct ReduceJob : Operands {
+  ReduceKind kind = ReduceKind::kSum;
+  ReduceGeometry geometry;
+};
+
+// Mean and variance in float32. With `variance`, y is the mean. Without it, y is x normalised:
+// the axes are then adjacent, and `scale` and `bias`, if given, run along them.
+struct MomentsJob : Operands {
+  ReduceGeometry geometry;
+  float* variance = nullptr;
+  float epsilon = 0;
+  const float *scale = nullptr, *bias = nullptr;
+};
+
+// y[outer, inner] = sum(x * mask) / max(sum(mask), least_count), with mask[outer, rows].
+struct MaskedMeanJob {
+  const float *x, *mask;
+  float* y;
+  int64_t outer, rows, inner;
+  float least_count;
+};
+
+// The structural similarity of two images in each window. The geometry has no depth, and no inner.
+struct SimilarityJob {
+  const float *x, *other;
+  float* y;
+  float c1, c2;
+  PoolKind kind;
+  PoolGeometry geometry;
+};
+
+// y = mask ? x : other. An operand with a step of 0 is one value.
+struct SelectJob {
+  const uint8_t* mask;
+  const float *x, *other;
+  float* y;
+  int64_t size, x_step, other_step;
+};
+
+}  // namespace poolsmith

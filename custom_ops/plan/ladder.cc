@@ -1,0 +1,63 @@
+#include "plan/ladder.h"
+
+#include <algorithm>
+
+#include "plan/tensor.h"
+
+namespace poolsmith {
+namespace {
+
+// Cells [first, first + length) of the window, as some rung holds them.
+struct Piece {
+  int rung;
+  int64_t first, length;
+};
+
+// The cheapest length for the next rung, in runs of this one, when `runs` are left to cover.
+int choose_radix(int64_t runs) {
+  if (runs < 12) return runs % 2 == 0 ? 2 : 3;
+  return runs > 20 && (runs % 5 == 0 || runs <= 25) ? 5 : 4;
+}
+
+}  // namespace
+
+Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless) {
+  // Folds neighbouring pieces into the step being built.
+  const auto join = [&](const Piece* pieces, int count) {
+    Step& step = steps_[rungs_];
+    const int64_t first = pieces[0].first;
+    const int64_t length = pieces[count - 1].first + pieces[count - 1].length - first;
+    step.count = count;
+    step.reach = (length - 1) * spacing;
+    for (int i = 0; i < count; ++i) step.taps[i] = {pieces[i].rung, (pieces[i].first - first) * spacing};
+    return Piece{rungs_ + 1, first, length};
+  };
+
+  // The window is covered from its end: first what is left over at each rung, then the top's runs.
+  constexpr int kMaxPieces = kMaxSteps * kMaxTaps;
+  Piece pieces[kMaxPieces];
+  int head = kMaxPieces;
+  int64_t length = 1, runs = cells;
+  while (runs > kMaxTaps) {
+    const int radix = choose_radix(runs);
+    for (; !repeats_are_harmless && runs % radix; --runs) {
+      pieces[--head] = {rungs_, (runs - 1) * length, length};
+    }
+    Piece parts[kMaxTaps];
+    for (int i = 0; i < radix; ++i) parts[i] = {rungs_, i * length, length};
+    length = join(parts, radix).length;
+    runs = ceil_div(runs, radix);
+    ++rungs_;
+  }
+  while (runs-- > 0) pieces[--head] = {rungs_, std::min(runs * length, cells - length), length};
+
+  while (kMaxPieces - head > kMaxTaps) {
+    const Piece joined = join(pieces + head, kMaxTaps);
+    ++rungs_;
+    head += kMaxTaps - 1;
+    pieces[head] = joined;
+  }
+  join(pieces + head, kMaxPieces - head);
+}
+
+}  // namespace poolsmith

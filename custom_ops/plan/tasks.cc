@@ -1,0 +1,58 @@
+#include "plan/tasks.h"
+
+#include <atomic>
+#include <exception>
+#include <limits>
+
+namespace poolsmith {
+namespace {
+
+struct Run {
+  int64_t items, tasks;
+  Watch watch;
+  void (*body)(const void*, int64_t, int64_t);
+  const void* state;
+  std::atomic<bool> stopped{false}, failed{false};
+  std::exception_ptr failure{};
+
+  int64_t boundary(int64_t task) const { return items / tasks * task + items % tasks * task / tasks; }
+};
+
+void run_task(void* state, size_t task) noexcept {
+  Run& run = *static_cast<Run*>(state);
+  if (run.stopped.load(std::memory_order_relaxed)) return;
+  // Reading the flags is cheap, and clearing them is not.
+  const int earlier = std::fetestexcept(run.watch);
+  if (earlier) std::feclearexcept(earlier);
+  try {
+    run.body(run.state, run.boundary(task), run.boundary(task + 1));
+    if (std::fetestexcept(run.watch)) run.stopped = true;
+  } catch (...) {
+    if (!run.failed.exchange(true)) run.failure = std::current_exception();
+    run.stopped = true;
+  }
+}
+
+}  // namespace
+
+bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+               void (*body)(const void*, int64_t, int64_t), const void* state) {
+  Run run{items, tasks, watch, body, state};
+  if (tasks > 1 && threads.run) {
+    threads.run(threads.pool, run_task, tasks, &run);
+  } else {
+    for (int64_t task = 0; task < tasks; ++task) run_task(&run, task);
+  }
+  if (run.failure) std::rethrow_exception(run.failure);
+  return !run.stopped;
+}
+
+bool flags_are_reliable() {
+  static const bool reliable = !for_each_range({}, 1, 1, kWatchValues, [](int64_t, int64_t) {
+    volatile float value = std::numeric_limits<float>::max();
+    value = value * 2;
+  });
+  return reliable;
+}
+
+}  // namespace poolsmith

@@ -1,0 +1,55 @@
+// The split of a job over threads, and the watch on floating-point flags while it runs.
+#pragma once
+
+#include <algorithm>
+#include <cfenv>
+#include <cstddef>
+
+#include "plan/tensor.h"
+
+namespace poolsmith {
+
+// Someone else's thread pool. By default there is none, and tasks run in order.
+struct Threads {
+  using Task = void (*)(void* state, size_t index);
+  void (*run)(const void* pool, Task task, size_t count, void* state) = nullptr;
+  const void* pool = nullptr;
+};
+
+// Fast float32 kernels spend nothing on looking for NaN or overflow: the CPU's sticky flags record
+// both for free. A kernel that raised a watched flag gives up, and a careful one redoes the job.
+enum Watch {
+  kWatchNothing = 0,
+  kWatchValues = FE_INVALID | FE_OVERFLOW,
+  kWatchPowers = kWatchValues | FE_UNDERFLOW,
+};
+
+// False under emulators that do not keep the flags.
+bool flags_are_reliable();
+
+// About 15 microseconds of work, against 1 or 2 for handing a task to another thread.
+constexpr int64_t kElementsPerTask = 64 << 10;
+constexpr int64_t kMaxTasks = 256;
+
+// How many tasks a job is worth. It never depends on the thread count, so neither do results.
+constexpr int64_t task_count(int64_t items, int64_t elements) {
+  const int64_t worth = std::min(elements / kElementsPerTask, kMaxTasks);
+  // A few tasks share out evenly among 2, 4 or 8 threads only if they are as many.
+  const int64_t even = worth >= 8 ? worth / 8 * 8 : worth >= 4 ? 4 : worth >= 2 ? 2 : 1;
+  return std::min(items, even);
+}
+
+bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+               void (*body)(const void* state, int64_t first, int64_t last), const void* state);
+
+// Calls body(first, last) on `tasks` even ranges of [0, items). False if a watched flag was raised.
+template <class F>
+bool for_each_range(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+                    const F& body) {
+  const auto call = [](const void* state, int64_t first, int64_t last) {
+    (*static_cast<const F*>(state))(first, last);
+  };
+  return run_tasks(threads, items, tasks, watch, call, &body);
+}
+
+}  // namespace poolsmith

@@ -1,0 +1,145 @@
+// Arithmetic that the vector operators lack. float is vectorised; double favours accuracy.
+#pragma once
+
+#include <cmath>
+
+#include "simd/convert.h"
+#include "simd/vec.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+template <class V>
+constexpr bool kIsFloat = std::is_same_v<V, Vec<float>>;
+
+// One instruction. With a NaN in float lanes, Arm returns it; x86 may drop it, and raises the
+// invalid-operation flag that plan/tasks.h watches. double lanes always return it.
+template <class V>
+POOLSMITH_INLINE V max(V a, V b) {
+#if defined(__SSE2__)
+  if constexpr (kIsFloat<V>) return POOLSMITH_X86(max_ps)(a, b);
+#elif defined(__ARM_FEATURE_SVE_BITS)
+  if constexpr (kIsFloat<V>) return svmax_f32_x(svptrue_b32(), a, b);
+#elif defined(__aarch64__)
+  if constexpr (kIsFloat<V>) return vmaxq_f32(a, b);
+#endif
+  if constexpr (std::is_integral_v<Lane<V>>) return a > b ? a : b;
+  return a != a ? a : (a > b ? a : b);
+}
+
+template <class V>
+POOLSMITH_INLINE V min(V a, V b) {
+#if defined(__SSE2__)
+  if constexpr (kIsFloat<V>) return POOLSMITH_X86(min_ps)(a, b);
+#endif
+  if constexpr (std::is_integral_v<Lane<V>>) return a < b ? a : b;
+  return -max(-a, -b);
+}
+
+template <class V>
+POOLSMITH_INLINE V abs(V v) {
+  if constexpr (std::is_floating_point_v<Lane<V>>) {
+    return (V)((Mask<V>)v & ~(Mask<V>)splat<Lane<V>>(-0.0));
+  } else {
+    return max(v, std::is_signed_v<Lane<V>> ? -v : v);
+  }
+}
+
+template <class V>
+POOLSMITH_INLINE V sqrt(V v) {
+#if defined(__SSE2__)
+  if constexpr (kIsFloat<V>) return POOLSMITH_X86(sqrt_ps)(v);
+#elif defined(__ARM_FEATURE_SVE_BITS)
+  if constexpr (kIsFloat<V>) return svsqrt_f32_x(svptrue_b32(), v);
+#elif defined(__aarch64__)
+  if constexpr (kIsFloat<V>) return vsqrtq_f32(v);
+#endif
+  return map_lanes(v, [](auto x) { return std::sqrt(x); });
+}
+
+// a / b. A product with the reciprocal alone would make the mean of nine ones 0.99999994; one
+// correction step repairs that, at a third of the cost of dividing. An infinite `a` raises the
+// invalid-operation flag.
+template <class V>
+POOLSMITH_INLINE V divide(V a, V b, [[maybe_unused]] V reciprocal) {
+#if defined(__AVX2__)
+  if constexpr (kIsFloat<V>) {
+    const V guess = a * reciprocal;
+    return POOLSMITH_X86(fmadd_ps)(POOLSMITH_X86(fnmadd_ps)(guess, b, a), reciprocal, guess);
+  }
+#endif
+  return a / b;
+}
+
+// Adding this leaves a small float's nearest integer, halves to even, in the low bits.
+constexpr float kRoundingShift = 0x1.8p23f;
+constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+constexpr float kExpLimit = 87;
+
+// For |x| <= kExpLimit.
+POOLSMITH_INLINE Vec<float> exp(Vec<float> x) {
+  const Vec<float> shifted = x * 1.44269504f + kRoundingShift, n = shifted - kRoundingShift;
+  const Vec<float> r = x - n * kLn2High - n * kLn2Low;
+  Vec<float> series = r * (1.0f / 720) + 1.0f / 120;
+  series = ((((series * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f) * r + 1) * r + 1;
+  return (Vec<float>)((Vec<uint32_t>)series + ((Vec<uint32_t>)shifted << 23));
+}
+inline Vec<double> exp(Vec<double> x) {
+  return map_lanes(x, [](double lane) { return std::exp(lane); });
+}
+
+// For normal, positive, finite x = m 2^e: with m in [sqrt(1/2), sqrt(2)), log m = 2 atanh s.
+POOLSMITH_INLINE Vec<float> log_of_normal(Vec<float> x) {
+  const Vec<int32_t> e = ((Vec<int32_t>)x - 0x3f3504f3) >> 23;
+  const Vec<float> m = (Vec<float>)((Vec<int32_t>)x - e * (1 << 23)), s = (m - 1) / (m + 1);
+  const Vec<float> q = s * s;
+  const Vec<float> series = (((2.0f / 9 * q + 2.0f / 7) * q + 2.0f / 5) * q + 2.0f / 3) * q + 2;
+  return convert<float>(e) * kLn2High + (convert<float>(e) * kLn2Low + series * s);
+}
+
+POOLSMITH_INLINE Mask<Vec<float>> is_positive_normal(Vec<float> x) {
+  return (Vec<uint32_t>)x - 0x00800000 < 0x7f000000;
+}
+
+template <class V>
+V log(V x) {
+  if constexpr (kIsFloat<V>) {
+    if (!any(~is_positive_normal(x))) return log_of_normal(x);
+  }
+  return map_lanes(x, [](auto lane) { return std::log(lane); });
+}
+
+template <class V>
+__attribute__((noinline)) V pow(V x, double exponent) {
+  if (exponent == 0.5) return sqrt(x);
+  if (exponent == -0.5) return 1 / sqrt(x);
+  if (exponent == -0.75) return 1 / (sqrt(x) * sqrt(sqrt(x)));  // As in most LRN layers.
+  if (exponent >= 1 && exponent <= 64 && exponent == static_cast<int>(exponent)) {
+    V result = x;
+    for (int rest = static_cast<int>(exponent) - 1; rest > 0; rest /= 2) {
+      if (rest % 2) result *= x;
+      if (rest > 1) x *= x;
+    }
+    return result;
+  }
+  if constexpr (kIsFloat<V>) {
+    const auto zero = (x == 0) & (exponent > 0 ? -1 : 0);
+    const V base = zero ? splat(1.0f) : x;
+    const V logarithm = log_of_normal(base) * static_cast<float>(exponent);
+    if (!any(~is_positive_normal(base) | (abs(logarithm) > kExpLimit))) {
+      return zero ? V{} : exp(logarithm);
+    }
+  }
+  return map_lanes(x, [&](auto lane) { return std::pow(lane, static_cast<Lane<V>>(exponent)); });
+}
+
+// The sum of all bytes, spread over the lanes in no particular way.
+POOLSMITH_INLINE Vec<int32_t> sum_bytes(Vec<uint8_t> bytes) {
+#if defined(__SSE2__)
+  return (Vec<int32_t>)POOLSMITH_X86(sad_epu8)((RawBits)bytes, RawBits{});
+#else
+  const auto pairs = (Vec<uint32_t>)(((Vec<uint16_t>)bytes & 0xff) + ((Vec<uint16_t>)bytes >> 8));
+  return (Vec<int32_t>)((pairs & 0xffff) + (pairs >> 16));
+#endif
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,0 +1,111 @@
+// Moving values between lanes.
+#pragma once
+
+#include "simd/memory.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+template <class Pattern, class V, int... I>
+POOLSMITH_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Pattern::source(I, sizeof...(I))...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{Pattern::source(I, sizeof...(I))...});
+#endif
+}
+
+// Lane i is lane Pattern::source(i, lanes) of `a` followed by `b`.
+template <class Pattern, class V>
+POOLSMITH_INLINE V shuffle(V a, V b) {
+  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
+template <int kFirst>
+struct EveryOther {
+  static constexpr int source(int i, int) { return 2 * i + kFirst; }
+};
+
+template <int kFirst, class V>
+POOLSMITH_INLINE V every_other(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Lane<V>) == 1) {  // Byte permutes need VBMI; a pack does not.
+    const auto low = [](V v) { return (RawBits)(((Vec<uint16_t>)v >> 8 * kFirst) & 0xff); };
+    const Vec<int64_t> order{0, 2, 4, 6, 1, 3, 5, 7};
+    return (V)_mm512_permutexvar_epi64((RawBits)order, _mm512_packus_epi16(low(a), low(b)));
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(Lane<V>) == 4) {  // GCC takes three shuffles for this.
+    const __m256 halves = _mm256_shuffle_ps((__m256)a, (__m256)b, kFirst ? 0xdd : 0x88);
+    return (V)_mm256_permute4x64_pd((__m256d)halves, 0xd8);
+  }
+#endif
+  return shuffle<EveryOther<kFirst>>(a, b);
+}
+
+template <class V>
+POOLSMITH_INLINE V evens(V a, V b) {
+  return every_other<0>(a, b);
+}
+template <class V>
+POOLSMITH_INLINE V odds(V a, V b) {
+  return every_other<1>(a, b);
+}
+
+struct NextLane {
+  static constexpr int source(int i, int) { return i + 1; }
+};
+
+// `v` without its first lane, followed by the first lane of `next`.
+template <class V>
+POOLSMITH_INLINE V shift_in(V v, V next) {
+  return shuffle<NextLane>(v, next);
+}
+
+constexpr int kMaxPickedStride = 16;
+
+// Every `stride`-th lane of vector(0), ..., vector(stride - 1).
+template <class T, class F>
+POOLSMITH_INLINE Vec<T> pick_strided(int stride, const F& vector) {
+  constexpr int L = kLanes<T>;
+#if defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {  // One permute for each vector: far cheaper than a gather.
+    Vec<int32_t> wanted = lane_numbers<Vec<int32_t>>() * stride;
+    Vec<T> picked{};
+    for (int i = 0; i < stride; ++i, wanted -= L) {
+#if defined(__AVX512F__)
+      const auto moved = _mm512_permutexvar_epi32((RawBits)wanted, (RawBits)vector(i));
+#else
+      const auto moved = _mm256_permutevar8x32_epi32((RawBits)vector(i), (RawBits)wanted);
+#endif
+      picked = wanted < 0 ? picked : (Vec<T>)moved;
+    }
+    return picked;
+  }
+#endif
+  T cells[kMaxPickedStride * L], picked[L];
+  for (int i = 0; i < stride; ++i) Whole::store(cells + i * L, vector(i));
+  for (int i = 0; i < L; ++i) picked[i] = cells[i * stride];
+  return Whole::load(picked);
+}
+
+// The first (kSecond = 0) or second block of each pair of blocks, from `a` and `b` in turn.
+template <int kBlock, int kSecond>
+struct Trade {
+  static constexpr int source(int i, int lanes) {
+    return (i & kBlock ? lanes + i - kBlock : i) + kSecond * kBlock;
+  }
+};
+
+// Transposes a square of vectors, by trading ever smaller blocks across the diagonal.
+template <class V, int kBlock = kLanesOf<V> / 2>
+POOLSMITH_INLINE void transpose(V* rows) {
+  unroll<kLanesOf<V> / 2>([&](int pair) POOLSMITH_INLINE_LAMBDA {
+    const int i = pair / kBlock * 2 * kBlock + pair % kBlock;
+    const V a = rows[i], b = rows[i + kBlock];
+    rows[i] = shuffle<Trade<kBlock, 0>>(a, b);
+    rows[i + kBlock] = shuffle<Trade<kBlock, 1>>(a, b);
+  });
+  if constexpr (kBlock > 1) transpose<V, kBlock / 2>(rows);
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET
