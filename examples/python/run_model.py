@@ -16,9 +16,9 @@ def main(model: str, library: str | None = None) -> None:
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     feed = {}
-    for value in session.get_inputs():
+    for index, value in enumerate(session.get_inputs()):
         shape = [size if isinstance(size, int) else 1 for size in value.shape]
-        ramp = np.arange(np.prod(shape)) % (17 + len(feed)) / 32
+        ramp = np.arange(np.prod(shape)) % (17 + index) / 32
         feed[value.name] = ramp.astype(np.float32).reshape(shape)
 
     for value, output in zip(session.get_outputs(), session.run(None, feed), strict=True):
