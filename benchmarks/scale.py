@@ -140,7 +140,7 @@ def chain(count: int) -> onnx.ModelProto:
 def write_large_model(path: Path, layers: int) -> None:
     """A wide pool that is worth rewriting, then square matrices that are stored outside."""
     steps = [
-        helper.make_node("AveragePool", ["x"], ["smooth"], kernel_shape=[51], pads=[25, 25]),
+        helper.make_node("AveragePool", ["x"], ["smooth"], kernel_shape=[401], pads=[200] * 2),
         helper.make_node("ReduceMax", ["smooth"], ["v0"], axes=[1], keepdims=0),
     ]
     rng, weights = np.random.default_rng(0), []

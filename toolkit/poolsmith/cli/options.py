@@ -24,7 +24,7 @@ Ranges = Annotated[
 ]
 Budget = Annotated[
     float | None,
-    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: about 20."),
+    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: 18 to 180."),
 ]
 Threads = Annotated[
     int, typer.Option("--threads", min=1, max=MAX_THREADS, help="onnxruntime's intra-op threads.")

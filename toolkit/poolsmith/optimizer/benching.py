@@ -61,7 +61,7 @@ def bench(
         with naming(b):
             Workload.of(models["b"], InputOptions(workload.feed), threads)
     race = Race({name: workload.contender(m, library=library) for name, m in models.items()})
-    race.run(Budget.of(budget, started, workload.start_seconds).deadline, lambda: False, _TRIALS)
+    race.run(Budget.of(budget, started, workload).deadline, lambda: False, _TRIALS)
 
     def timing(name: str) -> Timing:
         times = race.seconds_by_trial(name)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.optimizer.workload import Workload
 
-_DEFAULT_SECONDS = 20.0
-_DEFAULT_STARTS = 25
+# The default allows for this many sessions and runs, within these bounds.
+_SESSIONS, _RUNS = 15, 120
+_LEAST_SECONDS, _MOST_SECONDS = 18.0, 180.0
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,11 @@ class Budget:
     """On the clock of `time.perf_counter`."""
 
     @classmethod
-    def of(cls, seconds: float | None, started: float, start_seconds: float) -> Self:
+    def of(cls, seconds: float | None, started: float, workload: Workload) -> Self:
         """The default grows for a model that is slow to open or to run."""
         if seconds is None:
-            seconds = max(_DEFAULT_SECONDS, _DEFAULT_STARTS * start_seconds)
+            needed = _SESSIONS * workload.open_seconds + _RUNS * workload.run_seconds
+            seconds = min(max(_LEAST_SECONDS, needed), _MOST_SECONDS)
         if not seconds > 0:
             raise PoolsmithError(f"the budget must be a positive number of seconds, got {seconds}")
         return cls(started + seconds)

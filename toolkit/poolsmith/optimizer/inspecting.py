@@ -67,7 +67,7 @@ def inspect(
             if told and not isinstance(error, RuntimeFailure):
                 raise
             return _unmeasured(graph, options, str(error))
-        allowed = Budget.of(budget, started, workload.start_seconds)
+        allowed = Budget.of(budget, started, workload)
         return _measured(graph, workload, allowed, progress)
 
 

@@ -114,7 +114,7 @@ def optimize(
         plain = convert_graph(source, "stock") if calls_library(source) else source
         baseline = plain if stock_only else source
         workload = Workload.of(baseline, options, threads)
-        allowed = Budget.of(budget, started, workload.start_seconds)
+        allowed = Budget.of(budget, started, workload)
 
         screen = Screen(plain, workload, progress, reserve=0.4)
         stock = screen.stock_plans(allowed.share(0.8 if stock_only else 0.25))

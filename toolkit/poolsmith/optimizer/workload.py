@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import onnx_ir as ir
@@ -31,8 +30,9 @@ def calls_library(model: ir.Model) -> bool:
 class Workload:
     feed: Feed
     threads: int
-    start_seconds: float
-    """What it took to open the model and run it once."""
+    open_seconds: float
+    run_seconds: float
+    """Of the first run. These two only size the default budget."""
 
     @classmethod
     def of(cls, model: ir.Model, options: InputOptions, threads: int) -> Self:
@@ -43,8 +43,15 @@ class Workload:
         infer_shapes(typed)
         started = time.perf_counter()
         opened = open_session(model, library=calls_library(model), threads=threads)
-        feed = typical_feeds(typed, options, partial(run, opened))
-        return cls(feed, threads, time.perf_counter() - started)
+        open_seconds, run_seconds = time.perf_counter() - started, []
+
+        def timed_run(feed: Feed) -> None:
+            started = time.perf_counter()
+            run(opened, feed)
+            run_seconds.append(time.perf_counter() - started)
+
+        feed = typical_feeds(typed, options, timed_run)
+        return cls(feed, threads, open_seconds, run_seconds[-1])
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -23,7 +23,7 @@ Contender = Callable[[], Runner]
 
 _TURN_SECONDS = 0.002
 _TRIAL_SECONDS = 0.12
-_SLOW_RUN_SECONDS = 0.25
+_SLOW_RUN_SECONDS = 1.0
 _LEAST_TRIALS = 2
 
 
@@ -85,9 +85,12 @@ class Race:
 
 
 def _warm_up(runner: Runner) -> float:
-    """onnxruntime plans its memory on the first run, and allocates by that plan on the next."""
+    """onnxruntime plans its memory on the first run, and allocates by that plan on the next.
+
+    A long run hides that cost, so it is warmed only once.
+    """
     first = _time(runner)
-    return first if first > 4 * _SLOW_RUN_SECONDS else _time(runner)
+    return first if first > _TRIAL_SECONDS else _time(runner)
 
 
 def _turn(runner: Runner, expected: float) -> float:
