@@ -25,6 +25,7 @@ ATTRIBUTES = {
     "count_include_pad": 1,
     "axes": [2],
     "size": 3,
+    "alpha": 0.5,
     "output_size": [2, 2],
     **layout_attributes(4),
 }
@@ -36,8 +37,10 @@ def sample_inputs():
     cells = np.arange(24).reshape(2, 2, 2, 3).swapaxes(1, 2).reshape(2, 2, 6)
     floats = {
         "x": rng.uniform(0.25, 2, (2, 3, 4, 6)),
-        "other": -1,
-        "weights": rng.integers(0, 2, (2, 3, 4, 1)),
+        "other": rng.uniform(0.25, 2, (2, 3, 4, 6)),
+        "weights": np.full((1, 1, 3, 1), ATTRIBUTES["alpha"] / 3),
+        **{"offset": [1], "exponent": 0.75, "c1": 0.01, "c2": 0.03},
+        "attention": rng.integers(0, 2, (2, 3, 4, 1)),
         "scale": rng.normal(size=(4, 1)),
         "bias": rng.normal(size=(4, 1)),
         "counts": np.full((2, 2), 6),
@@ -57,14 +60,14 @@ def input_names(operator):
     if operator.name == "DilateMask":
         return ["mask"]
     if operator.name == "MaskedMean":
-        return ["x", "weights", "least_count"]
+        return ["x", "attention", "least_count"]
     return ["codes", *operator.inputs[1:]] if "x_scale" in operator.inputs else operator.inputs
 
 
 def every_operator(opset):
     """One node of each operator, side by side, with the reference's answers."""
     arrays = sample_inputs()
-    feed = {name: arrays.pop(name) for name in ("x", "codes", "mask", "weights")}
+    feed = {name: arrays.pop(name) for name in ("x", "codes", "mask", "attention")}
     values = {name: ir.val(name, const_value=ir.tensor(array)) for name, array in arrays.items()}
     constants = list(values.values())
     values |= {name: typed(name, array) for name, array in feed.items()}
