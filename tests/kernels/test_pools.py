@@ -1,0 +1,232 @@
+"""Pool kernels against the reference, over random geometry, on every instruction set."""
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+from hypothesis import given
+
+from poolsmith.runtime.single_node import kernel_name
+from tests.kernels.checking import (
+    BYTES,
+    FLOATS,
+    check,
+    edge_size,
+    examples,
+    generators,
+    instruction_sets,
+    pick,
+    random_scales,
+    random_tensor,
+    run_on,
+)
+
+
+def any_windows(rng, rank):
+    def each(choices, count=rank):
+        return [pick(rng, choices) for _ in range(count)]
+
+    kernel = each([1, 2, 3, 3, 4, 5, 7, 11, 13, 26, 40] if rank < 3 else [1, 2, 3, 7])
+    attributes = {"kernel_shape": kernel, "strides": each([1, 1, 1, 2, 2, 3, 4, 7, 16, 19])}
+    if rng.random() < 0.25:
+        attributes["dilations"] = each([1, 2, 3])
+    if rng.random() < 0.2:
+        return attributes | {"auto_pad": pick(rng, ["SAME_UPPER", "SAME_LOWER", "VALID"])}
+    pads = [pick(rng, [0, 0, k // 2, k // 2, k - 1, k + 1]) for k in kernel * 2]
+    return attributes | {"pads": pads, "ceil_mode": int(rng.random() < 0.3)}
+
+
+def common_windows(rng, rank):
+    size, stride = pick(rng, [(2, 1), (2, 2), (3, 1), (3, 2), (5, 1)])
+    dilation = pick(rng, [1, 1, 2]) if stride == 1 else 1
+    return {
+        "kernel_shape": [size] * rank,
+        "strides": [stride] * rank,
+        "dilations": [dilation] * rank,
+        "pads": [pick(rng, [0, size // 2 * dilation, size - 1]) for _ in range(2 * rank)],
+        "ceil_mode": int(rng.random() < 0.3),
+    }
+
+
+def random_pool(rng, dtype, *, channels_last=False, specials=True):
+    rank = pick(rng, [1, 2, 2, 2, 3])
+    sizes = [
+        edge_size(rng, most) for most in [[pick(rng, [40, 5000])], [70, 140], [6, 12, 40]][rank - 1]
+    ]
+    channels = edge_size(rng, int(np.clip(40_000 // np.prod(sizes), 1, 70)))
+    shape = [pick(rng, [1, 2]), *([*sizes, channels] if channels_last else [channels, *sizes])]
+    attributes = pick(rng, [any_windows, common_windows])(rng, rank)
+    return attributes, random_tensor(rng, shape, dtype, specials=specials)
+
+
+def own_attributes(rng, op):
+    return {
+        "AveragePool": {"count_include_pad": pick(rng, [0, 1])},
+        "LpPool": {"p": pick(rng, [1, 2, 2, 3])},
+    }.get(op, {})
+
+
+@pytest.mark.parametrize("layout", ["", "ChannelsLast"])
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@examples(60)
+@given(rng=generators())
+def test_pool(op, layout, rng):
+    dtype = pick(rng, FLOATS + BYTES * (op == "MaxPool"))
+    attributes, x = random_pool(rng, dtype, channels_last=bool(layout))
+    exact = 0 if op == "MaxPool" else None
+    check(
+        layout + op, attributes | own_attributes(rng, op), x, scale=exact, threads=pick(rng, [1, 3])
+    )
+
+
+@examples(150)
+@given(generators())
+def test_quantized_pool(rng):
+    op = pick(rng, ["MaxPool", "AveragePool", "AveragePool", "LpPool"])
+    layout, dtype = pick(rng, ["", "ChannelsLast"]), pick(rng, BYTES)
+    attributes, x = random_pool(rng, dtype, channels_last=bool(layout))
+    name = f"Quantized{layout}{op}"
+    if op == "AveragePool" and "dilations" not in attributes:
+        name, attributes["channels_last"] = "QLinearAveragePool", int(bool(layout))
+    check(name, attributes | own_attributes(rng, op), x, *random_scales(rng, dtype))
+
+
+@examples(80)
+@given(generators())
+def test_indices(rng):
+    attributes, x = random_pool(rng, pick(rng, FLOATS + BYTES))
+    attributes["kernel_shape"] = [min(size, 5) for size in attributes["kernel_shape"]]
+    check("MaxPoolWithIndices", attributes | {"storage_order": pick(rng, [0, 1])}, x, scale=0)
+
+
+@examples(40)
+@given(generators())
+def test_morphology_and_peaks(rng):
+    check("MinPool", *random_pool(rng, pick(rng, FLOATS)), scale=0)
+    check("DilateMask", *random_pool(rng, "bool"))
+    attributes, x = random_pool(rng, "float32")
+    same = {"kernel_shape": attributes["kernel_shape"], "auto_pad": "SAME_UPPER"}
+    check("PeakMask", same, x)
+    check("AveragePoolMinusInput", same | own_attributes(rng, "AveragePool"), x)
+    other = pick(rng, [-x, np.array(7, np.float32)])
+    check("Where", {}, x > 0, *pick(rng, [(x, other), (other, x)]), scale=0)
+
+
+@examples(40)
+@given(generators())
+def test_pools_of_powers(rng):
+    attributes, x = random_pool(rng, "float32")
+    check("RootMeanSquarePool", attributes, x)
+    p = pick(rng, [2, 3, 2.7])
+    check("PowerMeanPool", attributes, np.abs(x), *np.float32([[p], [pick(rng, [1, 9])], [1 / p]]))
+    lrn = {
+        "size": pick(rng, [1, 4, 5, 9]),
+        "alpha": 0.3,
+        "beta": pick(rng, [0.5, 0.75, 0.6]),
+        "bias": 2.0,
+    }
+    check("LRN", lrn, x)
+
+
+@examples(40)
+@given(generators())
+def test_adaptive_average(rng):
+    _, x = random_pool(rng, "float32")
+    bins = [pick(rng, [1, 2, 3, 6, 7, 20]) for _ in x.shape[2:]]
+    check(
+        "AdaptiveAveragePool",
+        {"output_size": bins},
+        x,
+        np.zeros(1, np.int64),
+        np.ones(1, np.float32),
+    )
+
+
+@examples(20)
+@given(generators())
+def test_structural_similarity(rng):
+    size = pick(rng, [3, 7, 11])
+    attributes = {
+        "kernel_shape": [size, size],
+        "strides": [pick(rng, [1, 1, 2])] * 2,
+        "pads": [pick(rng, [0, size // 2])] * 4,
+        "ceil_mode": pick(rng, [0, 1]),
+    }
+    x, other = rng.random(
+        (2, 1, 2, size + edge_size(rng, 150), size + edge_size(rng, 600)), np.float32
+    )
+    attributes |= own_attributes(rng, "AveragePool")
+    check("StructuralSimilarity", attributes, x, other, *np.float32([[0.01], [0.03]]), scale=5)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "kernel", "stride"),
+    [
+        ("AveragePool", (1, 1, 300, 2500), [9, 9], 1),
+        ("AveragePool", (1, 2, 200_000), [300], 1),
+        ("AveragePool", (1, 24, 150, 150), [3, 3], 2),
+        ("AveragePool", (3, 500, 14, 14), [7, 7], 1),
+        ("ChannelsLastAveragePool", (1, 60, 90, 70), [7, 7], 2),
+        ("MaxPool", (1, 1, 400, 900), [63, 63], 1),
+    ],
+)
+def test_many_tiles_give_the_same_bits_on_any_number_of_threads(name, shape, kernel, stride):
+    x = random_tensor(np.random.default_rng(0), shape, "float32", specials=False)
+    attributes = {
+        "kernel_shape": kernel,
+        "strides": [stride] * len(kernel),
+        "auto_pad": "SAME_LOWER",
+    }
+    check(name, attributes, x)
+    for isa in instruction_sets():
+        one, five = (run_on(isa, name, attributes, x, threads=threads)[0] for threads in (1, 5))
+        np.testing.assert_array_equal(one, five)
+
+
+@pytest.mark.parametrize("size", [3, 5, 7, 11, 25, 49])
+def test_the_mean_of_ones_is_exactly_one(size):
+    attributes = {"kernel_shape": [size, size], "auto_pad": "SAME_UPPER"}
+    for isa in instruction_sets():
+        assert (
+            run_on(isa, "AveragePool", attributes, np.ones((1, 2, 60, 60), np.float32))[0] == 1
+        ).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3000, 2), (1, 1, 2, 30_000)])
+def test_long_windows_stay_accurate(shape):
+    attributes = {"kernel_shape": list(shape[2:]), "strides": list(shape[2:])}
+    check("AveragePool", attributes, np.full(shape, 0.1, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("AveragePool", 3e38), ("LpPool", 1e25), ("LpPool", 1e-30)]
+)
+def test_a_result_in_range_survives_a_sum_out_of_range(name, value):
+    check(name, {"kernel_shape": [2, 2]}, np.full((1, 1, 4, 40), value, np.float32), scale=value)
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 5, 5), (1, 0, 5, 5), (1, 2, 0, 5), (1, 20, 5, 0)])
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool", "MaxPoolWithIndices"])
+def test_empty_input(name, shape):
+    check(name, {"kernel_shape": [2, 2], "pads": [1, 1, 1, 1]}, np.zeros(shape, np.float32))
+
+
+def test_every_float16_survives_a_round_trip():
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, -1).repeat(2, axis=2)
+    check("AveragePool", {"kernel_shape": [2], "strides": [2]}, x, scale=0)
+
+
+@pytest.mark.parametrize(
+    ("row", "name", "dtype", "shape", "kernel"),
+    [
+        ("copy", "MaxPool", "UINT8", (1, 8, 40, 40), 1),
+        ("across_planes", "MaxPool", "FLOAT", (1, 64, 10, 10), 7),
+        ("rolling_f32", "MaxPool", "FLOAT", (1, 8, 40, 40), 2),
+        ("rolling_u8", "MaxPool", "INT8", (1, 8, 40, 40), 2),
+        ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),
+        ("separable_f32", "AveragePool", "FLOAT16", (1, 8, 40, 40), 9),
+        ("separable_f64", "AveragePool", "DOUBLE", (1, 8, 40, 40), 2),
+    ],
+)
+def test_the_table_chooses(row, name, dtype, shape, kernel):
+    chosen = kernel_name(name, {"kernel_shape": [kernel, kernel]}, [(ir.DataType[dtype], shape)])
+    assert chosen.endswith(f"/{row}")

@@ -1,0 +1,150 @@
+"""Reduce kernels against the reference, over random shapes and axes, on every instruction set."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from poolsmith.dialects.onnx import GLOBAL_POOLS, REDUCTIONS
+from poolsmith.operators import OPERATORS
+from tests.kernels.checking import (
+    BYTES,
+    FLOATS,
+    check,
+    edge_size,
+    examples,
+    generators,
+    instruction_sets,
+    pick,
+    random_scales,
+    random_tensor,
+    run_on,
+)
+
+
+def random_shape(rng, least_rank=0):
+    shape, room = [], pick(rng, [300, 20_000, 300_000])
+    for _ in range(rng.integers(least_rank, 6)):
+        shape.append(edge_size(rng, max(1, min(room, pick(rng, [4, 70, 70, 9000])))))
+        room //= shape[-1]
+    return [int(size) for size in rng.permutation(shape)]
+
+
+def random_axes(rng, rank):
+    axes = [int(axis) for axis in rng.integers(-rank, rank, rng.integers(rank + 1))] if rank else []
+    return {"axes": axes, "keepdims": pick(rng, [0, 1]), "noop_with_empty_axes": pick(rng, [0, 1])}
+
+
+def sum_of_magnitudes(attributes, x):
+    (sums,) = OPERATORS["ReduceL1"].evaluate(attributes, np.nan_to_num(x, posinf=0, neginf=0))
+    return float(sums.max(initial=0))
+
+
+@pytest.mark.parametrize("op", REDUCTIONS)
+@examples(30)
+@given(rng=generators())
+def test_floats(op, rng):
+    x = random_tensor(rng, random_shape(rng), pick(rng, FLOATS))
+    attributes = random_axes(rng, x.ndim)
+    if op == "ReduceLogSum":
+        x = np.asarray(np.abs(x) + 1)
+    if op == "ReduceProd":  # Powers of two multiply exactly.
+        x = np.asarray(np.sign(x) * np.where(rng.random(x.shape) < 8 / x.size, 2, 1), x.dtype)
+    scale = {"ReduceSum": sum_of_magnitudes(attributes, x), "ReduceMax": 0, "ReduceMin": 0}.get(op)
+    check(op, attributes, x, scale=scale, threads=pick(rng, [1, 3]))
+
+
+@examples(120)
+@given(generators())
+def test_integers(rng):
+    op = pick(rng, list(REDUCTIONS))
+    dtype = pick(
+        rng, sorted(t.numpy().name for t in OPERATORS[op].types if not t.is_floating_point())
+    )
+    x = random_tensor(rng, random_shape(rng), dtype)
+    if op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
+        x = np.asarray(x % 1000 + 1)
+    check(op, random_axes(rng, x.ndim), x)
+
+
+@examples(100)
+@given(generators())
+def test_global_pools(rng):
+    name = pick(rng, ["", "ChannelsLast"]) + pick(rng, list(GLOBAL_POOLS))
+    attributes = {"p": pick(rng, [1, 2, 3])} if "Lp" in name else {}
+    shape, dtype = random_shape(rng, least_rank=3), pick(rng, BYTES)
+    check(name, attributes, random_tensor(rng, shape, pick(rng, FLOATS)))
+    check(
+        f"Quantized{name}", attributes, random_tensor(rng, shape, dtype), *random_scales(rng, dtype)
+    )
+
+
+@examples(40)
+@given(generators())
+def test_quantized_means(rng):
+    dtype = pick(rng, BYTES)
+    x, scales = (
+        random_tensor(rng, random_shape(rng, least_rank=3), dtype),
+        random_scales(rng, dtype),
+    )
+    check("QuantizedReduceMean", random_axes(rng, x.ndim), x, *scales)
+    check("QLinearGlobalAveragePool", {"channels_last": pick(rng, [0, 1])}, x, *scales)
+
+
+@examples(40)
+@given(generators())
+def test_fused_reductions(rng):
+    x = random_tensor(rng, random_shape(rng, least_rank=1), "float32")
+    scattered = {"axes": random_axes(rng, x.ndim)["axes"]}
+    check("Moments", scattered, x)
+    check("ReducePowerMean", scattered, np.abs(x), *np.float32([[3.3], [0.3]]))
+
+    first = int(rng.integers(x.ndim))
+    last = int(rng.integers(first, x.ndim)) + 1
+    adjacent, epsilon = {"axes": list(range(first, last))}, np.array(0.01, np.float32)
+    ones = (1,) * (x.ndim - last)
+    scale, bias = rng.standard_normal((2, *x.shape[first:last], *ones), np.float32)
+    check("Normalize", adjacent, x, epsilon)
+    check("AffineNormalize", adjacent, x, epsilon, scale, bias)
+    mask = (rng.random(x.shape[:last] + ones) < 0.6).astype(np.float32)
+    check("MaskedMean", adjacent | {"keepdims": pick(rng, [0, 1])}, x, mask, epsilon)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "int64"])
+@pytest.mark.parametrize(
+    "op", [op for op in REDUCTIONS if op not in ("ReduceLogSum", "ReduceLogSumExp")]
+)
+def test_empty_tensors(op, dtype):
+    for axes in ([0], [1], [2], [0, 1, 2]):
+        check(op, {"axes": axes}, np.zeros((3, 0, 5), dtype))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((2_000_000,), [0]),
+        ((400_000, 3), [0]),
+        ((30_000, 40), [0]),
+        ((5000, 3, 70), [0, 2]),
+        ((3, 500_000), [1]),
+    ],
+)
+def test_long_sums_are_accurate_and_the_same_on_any_number_of_threads(shape, axes):
+    check("ReduceSum", {"axes": axes}, np.full(shape, 0.1, np.float32))
+    x = random_tensor(np.random.default_rng(0), shape, "float32", specials=False)
+    for isa in instruction_sets():
+        one, five = (run_on(isa, "ReduceSum", {"axes": axes}, x, threads=n)[0] for n in (1, 5))
+        np.testing.assert_array_equal(one, five)
+
+
+@pytest.mark.parametrize("length", [4, 100, 300_000])
+@pytest.mark.parametrize(
+    ("op", "value"), [("ReduceMean", 3e38), ("ReduceL2", 1e25), ("ReduceL2", 1e-30)]
+)
+def test_a_result_in_range_survives_a_sum_out_of_range(op, value, length):
+    check(op, {"axes": [1]}, np.full((2, length), value, np.float32), threads=2)
+
+
+def test_variance_is_stable_far_from_zero():
+    x = np.float32(1e4) + np.random.default_rng(0).standard_normal((3, 5000), np.float32)
+    _, variance = run_on("", "Moments", {"axes": [1]}, x)
+    np.testing.assert_allclose(variance.ravel(), x.astype(np.float64).var(axis=1), rtol=1e-4)
