@@ -42,6 +42,12 @@ def test_our_own_nodes_show_their_kernel(machine):
     assert "/" in site.kernel
 
 
+@pytest.mark.parametrize("batch", [0, 2**40])
+def test_no_kernel_is_named_for_an_empty_or_huge_input(batch):
+    (site,) = inspect(pooled_model(), shapes={"x": (batch, 3, 12, 12)}, run=False).sites
+    assert (site.operator, site.kernel) == ("AveragePool", None)
+
+
 def test_a_model_that_cannot_run_is_still_listed():
     result = inspect(
         parse("""g (float[1, 1, 9] x) => (float[1, 1, 7] y) {

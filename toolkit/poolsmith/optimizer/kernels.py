@@ -1,16 +1,19 @@
 """Which kernel each site gets on this CPU."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 
 import onnx_ir as ir
 
+from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of, copy_model, infer_shapes
 from poolsmith.operators import DOMAIN
 from poolsmith.optimizer.plans import origins_of
 from poolsmith.rewrite import Rewrite, Site, apply_rewrites, default_rewrites, without_overlaps
 from poolsmith.runtime.profile import origin_of
-from poolsmith.runtime.sessions import RuntimeFailure
 from poolsmith.runtime.single_node import kernel_name
+
+_MOST_ELEMENTS = 2**28
 
 
 def kernels_by_site(
@@ -55,9 +58,10 @@ def _kernel(
         for dtype, shape in inputs
         if dtype is not None and shape is not None and shape.is_static()
     ]
-    if len(known) < len(inputs):
+    # Asking takes real inputs, and an empty one needs no kernel.
+    if len(known) < len(inputs) or not all(0 < prod(shape) <= _MOST_ELEMENTS for _, shape in known):
         return None
     try:
         return kernel_name(node.op_type, attributes_of(node), known)
-    except RuntimeFailure:
+    except PoolsmithError:
         return None

@@ -21,7 +21,8 @@ Feed = Mapping[str, Array]
 _FATAL_ONLY = 4
 # The status code, and the source line and C++ signature that onnxruntime puts before its message.
 _NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(?:cc|h):\d+ [^(]*\([^)]*\)(?: const)? "
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|/\S+\.(?:cc|h):\d+ [^(]*\([^)]*\)(?: const)? (?:\[with [^\]]*\] )?"
 )
 
 
