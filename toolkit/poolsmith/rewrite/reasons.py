@@ -43,7 +43,6 @@ class Reason(StrEnum):
     SCATTERED_AXES = "the normalised axes are not adjacent"
     MASK_SHAPE = "the mask does not hold one weight for each position up to the averaged axis"
     LRN_WINDOW = "the window is not a centred run of channels"
-    LRN_CONSTANTS = "alpha and beta must be positive"
     NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
     TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
 

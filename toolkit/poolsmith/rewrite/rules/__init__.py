@@ -24,6 +24,7 @@ from poolsmith.rewrite.rules import (
     quantized,
     separable,
     spelled_lrn,
+    structural_similarity,
     transposed_reduce,
     where,
 )
@@ -31,6 +32,7 @@ from poolsmith.rewrite.rules import (
 RULES = (
     no_op.RULE,
     adaptive_average.RULE,
+    structural_similarity.RULE,
     spelled_lrn.RULE,
     normalize.RULE,
     moments.RULE,

@@ -1,12 +1,13 @@
 """PyTorch's LocalResponseNorm, which both exporters spell with a pool across the channels.
 
 x / Pow(x^2 -> Reshape -> Pad -> AveragePool -> Reshape -> Mul(alpha) -> Add(bias), beta) -> y
-x -> LRN -> y
+x -> SpelledLRN -> y
 """
 
 from collections.abc import Iterator
 from math import prod
 
+import numpy as np
 import onnx_ir as ir
 
 from poolsmith.rewrite.facts import Facts
@@ -15,12 +16,13 @@ from poolsmith.rewrite.matching import (
     operands,
     producer,
     same_shape,
+    scalar,
     scaled,
     squared,
     with_scalar,
 )
 from poolsmith.rewrite.paddings import padding_of
-from poolsmith.rewrite.patches import Operand, integers, native, stock
+from poolsmith.rewrite.patches import native, real
 from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
 from poolsmith.rewrite.subjects import Subject
@@ -40,19 +42,16 @@ def _propose(subject: Subject) -> Iterator[Proposal]:
     if squared(facts, before_views(squares)) is not x:
         return
     shape = facts.shape(x) or ()
-    require(len(shape) >= 3 and _are_alike(facts.shape(mean_square), shape), Reason.BROADCAST)
+    require(
+        len(shape) >= 3 and _are_alike(_shape_taken(facts, mean_square), shape), Reason.BROADCAST
+    )
     size, axis = _channel_window(subject, pad)
     require(_has_channels_at(facts.shape(squares), axis, shape), Reason.LRN_WINDOW)
-    require(constants["alpha"] > 0 and constants["beta"] > 0, Reason.LRN_CONSTANTS)
-
-    result: Operand
-    if len(shape) == 4:
-        result = native("LRN", x, size=size, **constants)
-    else:  # The only rank that onnxruntime's own LRN, the fallback, takes.
-        planes = native("LRN", stock("Reshape", x, integers([0, 0, 1, -1])), size=size, **constants)
-        planes = planes.giving(x.dtype, (*shape[:2], 1, None))
-        result = stock("Reshape", planes, stock("Shape", x))
-    yield Proposal({quotient.outputs[0]: result})
+    weights = np.full((1, 1, size, 1), constants["alpha"] / size, np.float32)
+    for_body = weights, real(constants["bias"]).reshape(1), real(constants["beta"])
+    yield Proposal(
+        {quotient.outputs[0]: native("SpelledLRN", x, *for_body, size=size, **constants)}
+    )
 
 
 def _matches(facts: Facts) -> dict[ir.Value, _Match]:
@@ -68,6 +67,16 @@ def _matches(facts: Facts) -> dict[ir.Value, _Match]:
     return matches
 
 
+def _shape_taken(facts: Facts, value: ir.Value) -> Shape | None:
+    """That of the branch which runs, if `value` comes from an If with a constant condition."""
+    choice = producer(value, "If")
+    condition = scalar(facts, choice.inputs[0]) if choice else None
+    if choice is None or condition is None:
+        return facts.shape(value)
+    branch = choice.attributes["then_branch" if condition else "else_branch"].as_graph()
+    return facts.shape(branch.outputs[0])
+
+
 def _channel_window(subject: Subject, pad: ir.Node | None) -> tuple[int, int]:
     """The size of the window, and the one axis that it slides along."""
     spec = subject.spec
@@ -80,7 +89,8 @@ def _channel_window(subject: Subject, pad: ir.Node | None) -> tuple[int, int]:
     require(amounts[:2] == [(0, 0)] * 2, Reason.LRN_WINDOW)
     for window, added in zip(spec.windows, amounts[2:], strict=True):
         own = window.explicit_pads(1)
-        is_centred = all(2 * (a + b) + 1 == window.kernel for a, b in zip(own, added, strict=True))
+        centred = ((window.kernel - 1) // 2, window.kernel // 2)
+        is_centred = (own[0] + added[0], own[1] + added[1]) == centred
         is_counted = (spec.count_include_pad or own == (0, 0)) and min(added) >= 0
         require(
             is_centred and is_counted and window.stride == window.dilation == 1, Reason.LRN_WINDOW
