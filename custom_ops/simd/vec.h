@@ -18,9 +18,14 @@
 #include <arm_neon.h>
 #endif
 
-// A call in an inner loop would spill every vector register.
-#define POOLSMITH_INLINE inline __attribute__((always_inline))
+// A call in an inner loop would spill every vector register. Under sanitizers, which instrument
+// each inlined copy, it saves minutes of compiling.
+#if defined(POOLSMITH_SANITIZE)
+#define POOLSMITH_INLINE_LAMBDA
+#else
 #define POOLSMITH_INLINE_LAMBDA __attribute__((always_inline))
+#endif
+#define POOLSMITH_INLINE inline POOLSMITH_INLINE_LAMBDA
 
 namespace poolsmith::POOLSMITH_TARGET {
 

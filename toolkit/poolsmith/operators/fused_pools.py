@@ -72,21 +72,20 @@ def _similarity_body(body: Body, x: ir.Value, y: ir.Value, c1: ir.Value, c2: ir.
     def mean(value: ir.Value) -> ir.Value:
         return body.stock("AveragePool", value)
 
-    def ratio(cross: ir.Value, a: ir.Value, b: ir.Value, c: ir.Value) -> tuple[ir.Value, ir.Value]:
-        return body.op("Add", body.op("Add", cross, cross), c), body.op(
-            "Add", body.op("Add", a, b), c
-        )
+    def times(a: ir.Value, b: ir.Value) -> ir.Value:
+        return body.op("Mul", a, b)
+
+    def total(a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
+        return body.op("Add", body.op("Add", a, b), c)
 
     mean_x, mean_y = mean(x), mean(y)
-    products = [
-        body.op("Mul", a, b) for a, b in ((mean_x, mean_y), (mean_x, mean_x), (mean_y, mean_y))
-    ]
-    spreads = [
-        body.op("Sub", mean(body.op("Mul", a, b)), product)
-        for (a, b), product in zip(((x, y), (x, x), (y, y)), products, strict=True)
-    ]
-    terms = zip(ratio(*products, c1), ratio(*spreads, c2), strict=True)
-    return body.op("Div", *(body.op("Mul", *pair) for pair in terms))
+    cross, square_x, square_y = times(mean_x, mean_y), times(mean_x, mean_x), times(mean_y, mean_y)
+    covariance = body.op("Sub", mean(times(x, y)), cross)
+    variance_x = body.op("Sub", mean(times(x, x)), square_x)
+    variance_y = body.op("Sub", mean(times(y, y)), square_y)
+    above = times(total(cross, cross, c1), total(covariance, covariance, c2))
+    below = times(total(square_x, square_y, c1), total(variance_x, variance_y, c2))
+    return body.op("Div", above, below)
 
 
 def _similarity(attributes: Attributes, x: Array, y: Array, c1: Array, c2: Array) -> Array:

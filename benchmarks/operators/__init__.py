@@ -1,0 +1,1 @@
+"""One-node benchmarks against the peers. Run `python -m benchmarks.operators --help`."""

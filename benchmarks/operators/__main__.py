@@ -1,0 +1,58 @@
+"""Times one-node models against the peers, and prints Markdown tables."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from platform import machine
+
+from benchmarks.operators import contestants
+from benchmarks.operators.cases import Case
+from benchmarks.operators.race import Seconds, race
+from benchmarks.operators.report import case_table, draw_chart
+from benchmarks.operators.scaling import scaling_table
+
+
+def measure(case: Case, threads: int, rounds: int) -> Seconds:
+    makers: dict[str, Callable[[], contestants.Entry]] = {
+        "ours": partial(contestants.ours, case, threads),
+        "ORT 18": partial(contestants.stock, case, threads, 18),
+        "ORT 20": partial(contestants.stock, case, threads, 20),
+    }
+    if find_spec("openvino"):
+        makers["OpenVINO"] = partial(contestants.openvino, case, threads)
+    if find_spec("torch"):
+        makers["PyTorch"] = partial(contestants.pytorch, case, threads)
+    if threads > 1:
+        makers["ours, 1 thread"] = partial(contestants.ours, case, 1)
+        return race(case, makers, rounds // 3, threaded=True)
+    makers["floor"] = partial(contestants.floor, case)
+    if machine() == "x86_64":
+        makers["ours, AVX2"] = partial(contestants.ours, case, 1, "avx2")
+    return race(case, makers, rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    shipped = [Path(__file__).with_name(name) for name in ("suite.json", "extra.json")]
+    parser.add_argument("files", nargs="*", type=Path, default=shipped, help="lists of cases")
+    parser.add_argument("--only", default="", help="cases whose name contains this")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=15, help="turns for each contestant")
+    parser.add_argument("--chart", type=Path, help="draw the first file's one-thread results")
+    options = parser.parse_args()
+
+    for file in options.files:
+        cases = [case for case in Case.load(file) if options.only in case.name]
+        for threads in options.threads if cases else ():
+            results = {case.name: measure(case, threads, options.rounds) for case in cases}
+            print(f"### {file.name}, threads: {threads}\n\n{case_table(results)}\n", flush=True)
+            if options.chart and (file, threads) == (options.files[0], 1):
+                draw_chart(results, options.chart)
+    if not options.only:
+        print(f"### Scaling\n\n{scaling_table(options.rounds)}")
+
+
+if __name__ == "__main__":
+    main()
