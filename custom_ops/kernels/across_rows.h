@@ -37,8 +37,8 @@ void fold_rows_directly(const RowWindows<typename Fold::Acc>& given) {
         Acc* out = w.out + window * w.out_pitch;
         sweep<kLanes<Acc>>(w.width, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
           at.store(out + i, fold_column([&](int64_t tap) POOLSMITH_INLINE_LAMBDA {
-            return at.load(top + tap * step + i);
-          }));
+                     return at.load(top + tap * step + i);
+                   }));
         });
       }
     };
@@ -52,7 +52,8 @@ void fold_rows_directly(const RowWindows<typename Fold::Acc>& given) {
     }
     for_each_vector([&](const auto& tap) POOLSMITH_INLINE_LAMBDA {
       Vec<Acc> total = height % 2 ? tap(0) : splat(Fold::kIdentity);
-      for (int64_t t = height % 2; t < height; t += 2) total = Fold{}(total, Fold{}(tap(t), tap(t + 1)));
+      for (int64_t t = height % 2; t < height; t += 2)
+        total = Fold{}(total, Fold{}(tap(t), tap(t + 1)));
       return total;
     });
   }
@@ -71,7 +72,8 @@ POOLSMITH_INLINE void fold_around_pivot(const RowWindows<typename Fold::Acc>& w,
   Vec<Acc> running[kVectors], totals[kVectors];
   const auto each = [](const auto& body) POOLSMITH_INLINE_LAMBDA { unroll<kVectors>(body); };
   const auto take = [&](const Acc* row) POOLSMITH_INLINE_LAMBDA {
-    each([&](int v) POOLSMITH_INLINE_LAMBDA { running[v] = fold(running[v], at.load(row + columns[v])); });
+    each([&](int v)
+             POOLSMITH_INLINE_LAMBDA { running[v] = fold(running[v], at.load(row + columns[v])); });
   };
   each([&](int v) POOLSMITH_INLINE_LAMBDA {
     columns[v] = std::max<int64_t>(0, std::min(column + v * L, w.width - L));
@@ -88,7 +90,8 @@ POOLSMITH_INLINE void fold_around_pivot(const RowWindows<typename Fold::Acc>& w,
     while (y < w.spans[window].first + w.spans[window].count) take(w.row(y++));
     Acc* out = w.out + window * w.out_pitch;
     // All loads come first, as the last vectors of a row may overlap.
-    each([&](int v) POOLSMITH_INLINE_LAMBDA { totals[v] = fold(running[v], at.load(out + columns[v])); });
+    each([&](int v)
+             POOLSMITH_INLINE_LAMBDA { totals[v] = fold(running[v], at.load(out + columns[v])); });
     each([&](int v) POOLSMITH_INLINE_LAMBDA { at.store(out + columns[v], totals[v]); });
   }
 }

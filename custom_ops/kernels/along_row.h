@@ -15,15 +15,11 @@ struct Lines {
   typename Sink::Out* out;
   int64_t out_pitch;
   Sink sink;
-  // Input that the next band reads, to fetch while there is only arithmetic to do.
-  const char* ahead = nullptr;
-  int64_t ahead_pitch = 0;
 
   // What stores a vector of windows into row r.
   POOLSMITH_INLINE auto row(int64_t r) const {
-    return [this, to = out + r * out_pitch, factor = sink.row(r)](int64_t i, auto folded, auto at) POOLSMITH_INLINE_LAMBDA {
-      at.store(to + i, sink(folded, sink.columns(i), factor));
-    };
+    return [this, to = out + r * out_pitch, factor = sink.row(r)](int64_t i, auto folded, auto at)
+               POOLSMITH_INLINE_LAMBDA { at.store(to + i, sink(folded, sink.columns(i), factor)); };
   }
 };
 
@@ -37,21 +33,25 @@ void fold_taps(const typename Fold::Acc* const* given_taps, const Lines<Sink>& g
   const Acc* taps[kTaps];
   unroll<kTaps>([&](int t) POOLSMITH_INLINE_LAMBDA { taps[t] = given_taps[t]; });
   const auto window = [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-    return fold_terms<Fold, kTaps>([&](int t) POOLSMITH_INLINE_LAMBDA { return at.load(taps[t] + i); });
+    return fold_terms<Fold, kTaps>([&](int t)
+                                       POOLSMITH_INLINE_LAMBDA { return at.load(taps[t] + i); });
   };
 
   for (int64_t r = 0; r < lines.rows; ++r) {
     const auto store = lines.row(r);
     if (lines.stride == 1) {
-      sweep<L>(lines.windows * lines.inner, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-        prefetch(lines.ahead + r * lines.ahead_pitch + i * sizeof(Acc));
-        store(i, window(i, at), at);
-      });
+      sweep<L>(lines.windows * lines.inner,
+               [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA { store(i, window(i, at), at); });
     } else if (lines.inner == 1) {
       const int stride = lines.stride;
       sweep<L>(lines.windows, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-        const auto windows = [&](int v) POOLSMITH_INLINE_LAMBDA { return window(i * stride + v * L, spread(at, stride, v, L)); };
-        store(i, stride == 2 && sizeof(Acc) != 4 ? evens(windows(0), windows(1)) : pick_strided<Acc>(stride, windows), at);
+        const auto windows = [&](int v) POOLSMITH_INLINE_LAMBDA {
+          return window(i * stride + v * L, spread(at, stride, v, L));
+        };
+        store(i,
+              stride == 2 && sizeof(Acc) != 4 ? evens(windows(0), windows(1))
+                                              : pick_strided<Acc>(stride, windows),
+              at);
       });
     } else {
       for (int64_t w = 0; w < lines.windows; ++w) {
@@ -66,7 +66,8 @@ void fold_taps(const typename Fold::Acc* const* given_taps, const Lines<Sink>& g
 
 template <class Fold, class Sink>
 void fold_taps(const typename Fold::Acc* const* taps, int count, const Lines<Sink>& lines) {
-  with_constant<Ladder::kMaxTaps>(count, [&](auto n) { fold_taps<Fold, decltype(n)::value>(taps, lines); });
+  with_constant<Ladder::kMaxTaps>(
+      count, [&](auto n) { fold_taps<Fold, decltype(n)::value>(taps, lines); });
 }
 
 // Sliding windows of any width. `cells` is where the first window starts; `length` cells from
@@ -86,7 +87,7 @@ void fold_sliding(const Ladder& ladder, const typename Fold::Acc* cells, int64_t
   };
   for (int rung = 0; rung < ladder.rungs(); ++rung) {
     const Ladder::Step& step = ladder.step(rung);
-    const Lines<AsIs<Acc>> whole{1, 0, length - step.reach, 1, 1, spare + rung * rung_size, 0, {}, reinterpret_cast<const char*>(lines.out)};
+    const Lines<AsIs<Acc>> whole{1, 0, length - step.reach, 1, 1, spare + rung * rung_size, 0, {}};
     fold_taps<Fold>(taps, aim(step), whole);
   }
   fold_taps<Fold>(taps, aim(ladder.step(ladder.rungs())), lines);
@@ -94,7 +95,8 @@ void fold_sliding(const Ladder& ladder, const typename Fold::Acc* cells, int64_t
 
 // Windows given one by one, in pixels from `cells`: for uneven bins and for long strides.
 template <class Fold, class Sink>
-void fold_spans(const typename Fold::Acc* cells, const Span* spans, int64_t dilation, const Lines<Sink>& given) {
+void fold_spans(const typename Fold::Acc* cells, const Span* spans, int64_t dilation,
+                const Lines<Sink>& given) {
   using Acc = typename Fold::Acc;
   constexpr int L = kLanes<Acc>;
   const Lines<Sink> lines = given;

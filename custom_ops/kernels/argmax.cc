@@ -1,4 +1,5 @@
-// MaxPool with indices. Each lane follows one window, and keeps its best cell and that cell's place.
+// MaxPool with indices. Each lane follows one window, and keeps its best cell and that cell's
+// place.
 #include "kernels/folds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"
@@ -30,11 +31,13 @@ class Argmax {
     Scratch<Acc> maxima(is_direct ? 0 : g_.width.out);
     int64_t y = first % g_.height.out, z = first / g_.height.out % g_.depth.out;
     int64_t plane = first / g_.height.out / g_.depth.out;
-    for (int64_t offset = first * g_.width.out; offset < last * g_.width.out; offset += g_.width.out) {
+    for (int64_t offset = first * g_.width.out; offset < last * g_.width.out;
+         offset += g_.width.out) {
       const Span slices = g_.depth.span(z), rows = g_.height.span(y);
       list_taps(slices.count, rows.count);
       pool_row(plane * plane_size_, slices.first, rows.first,
-               is_direct ? static_cast<Acc*>(job_.y.data) + offset : maxima.data(), job_.indices + offset);
+               is_direct ? static_cast<Acc*>(job_.y.data) + offset : maxima.data(),
+               job_.indices + offset);
       if (!is_direct) write_output(maxima.data(), g_.width.out, job_.y, offset);
       if (++y == g_.height.out && (y = 0, ++z == g_.depth.out)) z = 0, ++plane;
     }
@@ -42,7 +45,9 @@ class Argmax {
 
  private:
   int64_t row_offset(int64_t z, int64_t y) const { return (z * g_.height.in + y) * g_.width.in; }
-  int64_t row_place(int64_t z, int64_t y) const { return job_.column_major ? z + y * g_.depth.in : row_offset(z, y); }
+  int64_t row_place(int64_t z, int64_t y) const {
+    return job_.column_major ? z + y * g_.depth.in : row_offset(z, y);
+  }
 
   void list_taps(int64_t slices, int64_t rows) {
     if (slices == listed_slices_ && rows == listed_rows_) return;
@@ -50,8 +55,11 @@ class Argmax {
     taps_end_ = taps_.data();
     for (int64_t z = 0; z < slices * g_.depth.dilation; z += g_.depth.dilation) {
       for (int64_t y = 0; y < rows * g_.height.dilation; y += g_.height.dilation) {
-        for (int64_t x = first_tap_ * g_.width.dilation; x < end_tap_ * g_.width.dilation; x += g_.width.dilation) {
-          *taps_end_++ = {row_offset(z, y) + x, static_cast<Place>(row_place(z, y) + x * column_step_), static_cast<Place>(x)};
+        for (int64_t x = first_tap_ * g_.width.dilation; x < end_tap_ * g_.width.dilation;
+             x += g_.width.dilation) {
+          *taps_end_++ = {row_offset(z, y) + x,
+                          static_cast<Place>(row_place(z, y) + x * column_step_),
+                          static_cast<Place>(x)};
         }
       }
     }
@@ -77,7 +85,8 @@ class Argmax {
       };
       V best = splat(Max<Acc>::kIdentity);
       Places places{}, found{};
-      if (kTrustsFlags && has_room && end > taps && window >= first_inside_ && std::min(window + L, width.out) <= end_inside_) {
+      if (kTrustsFlags && has_room && end > taps && window >= first_inside_ &&
+          std::min(window + L, width.out) <= end_inside_) {
         best = load(taps), found = ~found;
         for (const Tap* tap = taps + 1; tap < end; ++tap) {
           const V cells = load(tap);
@@ -87,9 +96,11 @@ class Argmax {
       } else {
         for (const Tap* tap = taps; tap < end; ++tap) {
           const V cells = has_room ? load(tap) : gather(origin + tap->offset);
-          const Places inside = (columns + tap->column >= 0) & (columns + tap->column < static_cast<Place>(width.in));
+          const Places inside =
+              (columns + tap->column >= 0) & (columns + tap->column < static_cast<Place>(width.in));
           // The first NaN wins, else the first largest cell, even if that is -inf.
-          const Places takes = inside & ((cells > best) | ((cells != cells) & (best == best)) | ~found);
+          const Places takes =
+              inside & ((cells > best) | ((cells != cells) & (best == best)) | ~found);
           best = takes ? cells : best;
           places = takes ? splat(tap->place) : places;
           found |= inside;
@@ -104,7 +115,8 @@ class Argmax {
   __attribute__((noinline)) V gather(int64_t offset) const {
     In cells[L];
     for (int i = 0; i < L; ++i) {
-      cells[i] = static_cast<const In*>(job_.x.data)[std::clamp<int64_t>(offset + i * g_.width.stride, 0, elements_ - 1)];
+      cells[i] = static_cast<const In*>(
+          job_.x.data)[std::clamp<int64_t>(offset + i * g_.width.stride, 0, elements_ - 1)];
     }
     return Reader(job_)(cells, Whole{});
   }
@@ -128,9 +140,12 @@ class Argmax {
   const int64_t first_inside_ = g_.width.first_inside(), end_inside_ = g_.width.end_inside();
   const int64_t column_step_ = job_.column_major ? g_.depth.in * g_.height.in : 1;
   // Taps outside these lie in the padding for every window.
-  const int64_t first_tap_ = ceil_div(std::max<int64_t>(0, -g_.width.start(g_.width.out - 1)), g_.width.dilation);
-  const int64_t end_tap_ = std::clamp(ceil_div(g_.width.in + g_.width.pad_begin, g_.width.dilation), first_tap_, std::max(first_tap_, g_.width.kernel));
-  Scratch<Tap> taps_{std::min(g_.depth.kernel, g_.depth.in) * std::min(g_.height.kernel, g_.height.in) * (end_tap_ - first_tap_)};
+  const int64_t first_tap_ =
+      ceil_div(std::max<int64_t>(0, -g_.width.start(g_.width.out - 1)), g_.width.dilation);
+  const int64_t end_tap_ = std::clamp(ceil_div(g_.width.in + g_.width.pad_begin, g_.width.dilation),
+                                      first_tap_, std::max(first_tap_, g_.width.kernel));
+  Scratch<Tap> taps_{std::min(g_.depth.kernel, g_.depth.in) *
+                     std::min(g_.height.kernel, g_.height.in) * (end_tap_ - first_tap_)};
   Tap* taps_end_ = nullptr;
   int64_t listed_slices_ = -1, listed_rows_ = -1;
 };
@@ -141,13 +156,15 @@ bool argmax(const ArgmaxJob& job, const Threads& threads) {
   const int64_t rows = g.outer * g.depth.out * g.height.out;
   if (g.input_elements() == 0) {  // Every window is padding.
     std::fill_n(job.indices, g.output_elements(), -1);
-    for (int64_t i = 0; i < g.output_elements(); ++i) write_output(&Max<Acc>::kIdentity, 1, job.y, i);
+    for (int64_t i = 0; i < g.output_elements(); ++i)
+      write_output(&Max<Acc>::kIdentity, 1, job.y, i);
     return true;
   }
   return with_real_reader<Acc>(job.x.type, [&](auto reader) {
-    return for_each_range(threads, rows, task_count(rows, 2 * g.work()), kWatch, [&](int64_t first, int64_t last) {
-      Argmax<Acc, typename decltype(reader)::Type>(job).pool_rows(first, last);
-    });
+    return for_each_range(
+        threads, rows, task_count(rows, 2 * g.work()), kWatch, [&](int64_t first, int64_t last) {
+          Argmax<Acc, typename decltype(reader)::Type>(job).pool_rows(first, last);
+        });
   });
 }
 

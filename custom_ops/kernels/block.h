@@ -17,7 +17,10 @@ template <class Fold, class Reader, class Term>
 void fold_contiguous(const Operands& job, const Block<typename Fold::Acc>& given) {
   using Acc = typename Fold::Acc;
   using V = Vec<Acc>;
-  constexpr int L = kLanes<Acc>, kStep = kCellsPerVector<Reader, Acc>, kGroup = std::max(L, kChains);
+  using In = typename Reader::In;
+  constexpr int L = kLanes<Acc>, kStep = kCellsPerVector<Reader, Acc>,
+                kGroup = std::max(L, kChains);
+  constexpr int64_t kChain = kChainLength * kStep;
   const Block<Acc> block = given;
   const Reader read(job);
   const Term term(job);
@@ -25,27 +28,42 @@ void fold_contiguous(const Operands& job, const Block<typename Fold::Acc>& given
   const V identity = splat(Fold::kIdentity);
   const int64_t whole = block.rows / kStep * kStep;
   const Partial tail{static_cast<int>(block.rows - whole)};
-  const auto* const cells = static_cast<const typename Reader::In*>(job.x.data) + block.offset;
+  const In* const cells = static_cast<const In*>(job.x.data) + block.offset;
   const auto each = [](const auto& body) POOLSMITH_INLINE_LAMBDA { unroll<kChains>(body); };
 
   for (int64_t first = 0; first < block.batch; first += kGroup) {
-    const int count = std::min<int64_t>(kGroup, block.batch - first);
+    const int64_t count = std::min<int64_t>(kGroup, block.batch - first);
     V totals[kGroup];
-    for (int done = 0; done < count; done += kChains) {
-      const typename Reader::In* runs[kChains];
+    // Each chain takes neighbouring runs, so that it reads on where it left off.
+    const int64_t share = ceil_div(count, kChains), gap = share * block.batch_stride;
+    const In* run = cells + first * block.batch_stride;
+    const In* const last = run + (count - 1) * block.batch_stride;
+    for (int64_t turn = 0; turn < share; ++turn, run += block.batch_stride) {
+      const In* runs[kChains];
       V chains[kChains], centres[kChains];
       each([&](int c) POOLSMITH_INLINE_LAMBDA {
-        const int64_t run = first + std::min(done + c, count - 1);  // Spare chains repeat the last.
-        runs[c] = cells + run * block.batch_stride;
-        centres[c] = Term::kCentred ? splat(block.centres[run]) : V{};
+        runs[c] = std::min(run + c * gap, last);  // Spare chains repeat the last run.
+        centres[c] = Term::kCentred
+                         ? splat(block.centres[first + std::min(c * share + turn, count - 1)])
+                         : V{};
         V rest = read(runs[c] + whole, tail);
         if constexpr (Term::kCentred) rest = tail.keep(rest, centres[c]);
         chains[c] = kStep > L ? rest : tail.keep(term(rest, centres[c]), identity);
       });
-      for (int64_t i = 0; i < whole; i += kStep) {
-        each([&](int c) POOLSMITH_INLINE_LAMBDA { chains[c] = fold(chains[c], term(read(runs[c] + i, Whole{}), centres[c])); });
+      for (int64_t i = 0, end = std::min(whole, kChain);; end = std::min(whole, end + kChain)) {
+        for (; i < end; i += kStep) {
+          each([&](int c) POOLSMITH_INLINE_LAMBDA {
+            chains[c] = fold(chains[c], term(read(runs[c] + i, Whole{}), centres[c]));
+          });
+        }
+        V* const total = totals + turn;
+        if (end > kChain)
+          each([&](int c)
+                   POOLSMITH_INLINE_LAMBDA { chains[c] = fold(chains[c], total[c * share]); });
+        each([&](int c) POOLSMITH_INLINE_LAMBDA { total[c * share] = chains[c]; });
+        if (end == whole) break;
+        each([&](int c) POOLSMITH_INLINE_LAMBDA { chains[c] = identity; });
       }
-      each([&](int c) POOLSMITH_INLINE_LAMBDA { totals[done + c] = chains[c]; });
     }
     sweep_once<L>(count, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
       Acc* out = block.out + first + i;

@@ -54,15 +54,20 @@ class DivisorTables {
     if (slices == slices_ && first == first_row_) return;
     slices_ = slices;
     first_row_ = first;
-    const auto divisor = [&](Real cells) { return Divisor<Real>{slices * cells, 1 / (slices * cells)}; };
+    const auto divisor = [&](Real cells) {
+      return Divisor<Real>{slices * cells, 1 / (slices * cells)};
+    };
     const Divisor<Real> whole = divisor(job_.kind == PoolKind::kSum ? 1 : height.kernel);
     for (int64_t y = first; y < first + count; ++y) {
-      rows_.data()[y - first] = y >= first_inside_ && y < end_inside_ ? whole : divisor(job_.divisor(height, y));
+      rows_.data()[y - first] =
+          y >= first_inside_ && y < end_inside_ ? whole : divisor(job_.divisor(height, y));
     }
   }
 
   // `row` counts from the first that was set.
-  Divisors<Real> from_row(int64_t row) { return {columns_.data(), columns_.data() + size_, rows_.data() + row * needed_}; }
+  Divisors<Real> from_row(int64_t row) {
+    return {columns_.data(), columns_.data() + size_, rows_.data() + row * needed_};
+  }
 
  private:
   static constexpr int64_t kSlack = 2 * kLanes<Real>;

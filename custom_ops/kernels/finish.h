@@ -17,11 +17,14 @@ void meet_input(const PoolJob& job, const Acc* values, int64_t count, int64_t of
     });
   };
   if (job.with_input == WithInput::kEqual) {
-    write(static_cast<uint8_t*>(job.y.data), [](V pooled, V cell) { return convert<uint8_t>((pooled == cell) & 1); });
+    write(static_cast<uint8_t*>(job.y.data),
+          [](V pooled, V cell) { return convert<uint8_t>((pooled == cell) & 1); });
   } else if (job.with_input == WithInput::kSubtract) {
-    write(static_cast<float*>(job.y.data), [](V pooled, V cell) { return convert<float>(pooled - cell); });
+    write(static_cast<float*>(job.y.data),
+          [](V pooled, V cell) { return convert<float>(pooled - cell); });
   } else {
-    write(static_cast<float*>(job.y.data), [](V pooled, V cell) { return convert<float>(pooled * cell); });
+    write(static_cast<float*>(job.y.data),
+          [](V pooled, V cell) { return convert<float>(pooled * cell); });
   }
 }
 
@@ -40,8 +43,8 @@ void finish_reals(const PoolJob& job, Acc* values, int64_t count, int64_t offset
 // Null if results can go straight to the output.
 template <class Acc>
 Finish<Acc> real_finish(const PoolJob& job) {
-  const bool is_done = job.y.type == kTypeOf<Acc> && job.kind != PoolKind::kMin && job.root.is_identity() &&
-                       job.with_input == WithInput::kNothing;
+  const bool is_done = job.y.type == kTypeOf<Acc> && job.kind != PoolKind::kMin &&
+                       job.root.is_identity() && job.with_input == WithInput::kNothing;
   return is_done ? nullptr : finish_reals<Acc>;
 }
 

@@ -57,17 +57,21 @@ POOLSMITH_INLINE Vec<typename Fold::Acc> fold_terms(const F& term) {
 template <class Fold>
 struct Pairwise {
   using Acc = typename Fold::Acc;
-  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> a, Vec<Acc> b) const { return Fold{}(evens(a, b), odds(a, b)); }
+  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> a, Vec<Acc> b) const {
+    return Fold{}(evens(a, b), odds(a, b));
+  }
 };
 
 // Lane i of the result is the fold of all lanes of rows[i], for the first `count` rows. Folding
 // them together takes two shuffles a row, where each on its own would take one for every halving.
 template <class Fold>
-__attribute__((noinline)) Vec<typename Fold::Acc> fold_lanes(Vec<typename Fold::Acc>* rows, int count) {
+__attribute__((noinline)) Vec<typename Fold::Acc> fold_lanes(Vec<typename Fold::Acc>* rows,
+                                                             int count) {
   using V = Vec<typename Fold::Acc>;
   if constexpr (kLanesOf<V> <= 16) {
     if (count == kLanesOf<V>) {
-      return fold_terms<Pairwise<Fold>, kLanesOf<V>>([&](int i) POOLSMITH_INLINE_LAMBDA { return rows[i]; });
+      return fold_terms<Pairwise<Fold>, kLanesOf<V>>(
+          [&](int i) POOLSMITH_INLINE_LAMBDA { return rows[i]; });
     }
   }
   for (int lanes = kLanesOf<V>; lanes > 1; lanes /= 2, count = (count + 1) / 2) {

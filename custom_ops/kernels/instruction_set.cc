@@ -19,6 +19,8 @@ constexpr char kName[] = "portable";
 
 // A constant, so that loading the library runs no code that the CPU may lack.
 extern constexpr InstructionSet kInstructionSet{
-    kName, {kPoolTable, kArgmaxTable, kReduceTable, kMomentsTable, kMaskedMeanTable, kSimilarityTable, kSelectTable}};
+    kName,
+    {kPoolTable, kArgmaxTable, kReduceTable, kMomentsTable, kMaskedMeanTable, kSimilarityTable,
+     kSelectTable}};
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -34,9 +34,11 @@ void fold_block(const Operands& job, const Block<typename Rule::Acc>& given) {
 }
 
 template <class In, class Rule, class Acc = typename Rule::Acc>
-constexpr Pass<Acc> kLoops{fold_block<In, Rule>, fold_block<In, Rule>, [](Acc* into, const Acc* other, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) into[i] = Rule::fold(into[i], other[i]);
-}};
+constexpr Pass<Acc> kLoops{fold_block<In, Rule>, fold_block<In, Rule>,
+                           [](Acc* into, const Acc* other, int64_t count) {
+                             for (int64_t i = 0; i < count; ++i)
+                               into[i] = Rule::fold(into[i], other[i]);
+                           }};
 
 template <class T, Gathers kGathers>
 struct Sums {
@@ -48,7 +50,8 @@ struct Sums {
   static T term(In cell, T centre) {
     const T x = cell;
     if constexpr (kCentred) return std::exp(x - centre);
-    if constexpr (kGathers == Gathers::kSumOfMagnitudes && std::is_signed_v<In>) return x < 0 ? -x : x;
+    if constexpr (kGathers == Gathers::kSumOfMagnitudes && std::is_signed_v<In>)
+      return x < 0 ? -x : x;
     return kGathers == Gathers::kSumOfSquares ? x * x : x;
   }
 };

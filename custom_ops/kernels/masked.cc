@@ -38,17 +38,18 @@ bool masked_mean(const MaskedMeanJob& job, const Threads& threads) {
 
 bool select(const SelectJob& given, const Threads& threads) {
   const int64_t tasks = task_count(given.size, 2 * given.size);
-  return for_each_range(threads, given.size, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
-    const SelectJob job = given;
-    const Vec<float> one_x = splat(*job.x), one_other = splat(*job.other);
-    sweep<kLanes<float>>(last - first, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-      i += first;
-      const auto chosen = convert<int32_t>(at.template load_lanes<kLanes<float>>(job.mask + i));
-      const Vec<float> x = job.x_step ? at.load(job.x + i) : one_x;
-      const Vec<float> other = job.other_step ? at.load(job.other + i) : one_other;
-      at.store(job.y + i, chosen != 0 ? x : other);
-    });
-  });
+  return for_each_range(
+      threads, given.size, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
+        const SelectJob job = given;
+        const Vec<float> one_x = splat(*job.x), one_other = splat(*job.other);
+        sweep<kLanes<float>>(last - first, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+          i += first;
+          const auto chosen = convert<int32_t>(at.template load_lanes<kLanes<float>>(job.mask + i));
+          const Vec<float> x = job.x_step ? at.load(job.x + i) : one_x;
+          const Vec<float> other = job.other_step ? at.load(job.other + i) : one_other;
+          at.store(job.y + i, chosen != 0 ? x : other);
+        });
+      });
 }
 
 constexpr Row<MaskedMeanJob> kMaskedMeanRows[] = {{"masked_mean", always, masked_mean}};

@@ -12,7 +12,8 @@ void normalize(const MomentsJob& job, int64_t offset, int64_t first, int64_t las
                const Acc* means, const Acc* gains) {
   using V = Vec<Acc>;
   const ReadNumbers<float, Acc> read(job);
-  const float *x = static_cast<const float*>(job.x.data) + offset, *scale = job.scale, *bias = job.bias;
+  const float *x = static_cast<const float*>(job.x.data) + offset, *scale = job.scale,
+              *bias = job.bias;
   float* y = static_cast<float*>(job.y.data) + offset;
   const int64_t inner = job.geometry.inner;
 
@@ -21,7 +22,8 @@ void normalize(const MomentsJob& job, int64_t offset, int64_t first, int64_t las
     return sweep<kLanes<Acc>>(last - first, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
       const int64_t row = first + i;
       const V unit = (at.keep(read(x + row, at), mean) - mean) * gain;
-      at.store(y + row, convert<float>(scale ? unit * read(scale + row, at) + read(bias + row, at) : unit));
+      at.store(y + row,
+               convert<float>(scale ? unit * read(scale + row, at) + read(bias + row, at) : unit));
     });
   }
   for (int64_t row = first; row < last; ++row) {
@@ -45,13 +47,15 @@ bool moments(const MomentsJob& job, const Threads& threads) {
     alignas(kCacheLine) Acc means[Reducer<Acc>::kMaxTile], spreads[Reducer<Acc>::kMaxTile];
     reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSum), tile, means);
     transform(means, tile.size(), means, average);
-    reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSumOfSquaredDeviations), tile, spreads, means);
+    reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSumOfSquaredDeviations), tile, spreads,
+                 means);
     transform(spreads, tile.size(), spreads, average);
     if (job.variance) {
       write_output(means, tile.size(), job.y, tile.output_offset);
       return write_output(spreads, tile.size(), {DType::kFloat, job.variance}, tile.output_offset);
     }
-    transform(spreads, tile.size(), spreads, [=](V variance) { return 1 / sqrt(variance + epsilon); });
+    transform(spreads, tile.size(), spreads,
+              [=](V variance) { return 1 / sqrt(variance + epsilon); });
     reducer.for_each_part(g.rows, [&](int64_t first, int64_t last) {
       for (int64_t item = 0; item < tile.batch; ++item) {
         normalize(job, tile.input_offset + item * g.rows * g.inner, first, last, tile.columns,
@@ -62,7 +66,8 @@ bool moments(const MomentsJob& job, const Threads& threads) {
 }
 
 constexpr Row<MomentsJob> kMomentsRows[] = {
-    {"moments_f32", [](const MomentsJob& job) { return suits_float32(job); }, moments<float, kWatchValues>},
+    {"moments_f32", [](const MomentsJob& job) { return suits_float32(job); },
+     moments<float, kWatchValues>},
     {"moments_f64", always, moments<double, kWatchNothing>},
 };
 

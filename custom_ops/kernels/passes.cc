@@ -39,7 +39,8 @@ Pass<Acc> pass_with(Gathers gathers) {
     if (gathers == Gathers::kSumOfSquares) return kPass<Add<Acc>, Reader, Squared>;
   }
   if constexpr (std::is_same_v<In, float>) {
-    if (gathers == Gathers::kSumOfSquaredDeviations) return kPass<Add<Acc>, Reader, SquaredDeviation>;
+    if (gathers == Gathers::kSumOfSquaredDeviations)
+      return kPass<Add<Acc>, Reader, SquaredDeviation>;
   }
   return kPass<Add<Acc>, Reader, Raised>;
 }
@@ -51,7 +52,8 @@ Pass<Acc> real_pass(DType type, Gathers gathers) {
   if constexpr (std::is_same_v<Acc, double>) {
     if (is_wide_integer(type)) return integers_as_reals_pass(type, gathers);
   }
-  return with_real_reader<Acc>(type, [=](auto reader) { return pass_with<Acc, typename decltype(reader)::Type>(gathers); });
+  return with_real_reader<Acc>(
+      type, [=](auto reader) { return pass_with<Acc, typename decltype(reader)::Type>(gathers); });
 }
 template Pass<float> real_pass(DType, Gathers);
 template Pass<double> real_pass(DType, Gathers);
@@ -62,7 +64,8 @@ Pass<uint8_t> byte_key_pass(bool largest) {
 
 Pass<int32_t> code_sum_pass() {
   using Sum = Add<int32_t>;
-  return {fold_contiguous<Sum, ReadCodeSums, Itself>, fold_strided<Sum, ReadCodes<int32_t>, Itself>, merge<Sum>};
+  return {fold_contiguous<Sum, ReadCodeSums, Itself>, fold_strided<Sum, ReadCodes<int32_t>, Itself>,
+          merge<Sum>};
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

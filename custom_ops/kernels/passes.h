@@ -24,6 +24,9 @@ using BlockKernel = void (*)(const Operands&, const Block<Acc>&);
 // Independent accumulators: enough to hide the latency of an addition at one load a cycle.
 constexpr int kChains = 4;
 
+// Additions in one chain. Longer folds start new chains, so that rounding errors stay small.
+constexpr int64_t kChainLength = 128;
+
 // One pass over the cells. `contiguous` is for one column with a row stride of 1.
 template <class Acc>
 struct Pass {

@@ -6,7 +6,7 @@
 namespace poolsmith::POOLSMITH_TARGET {
 namespace {
 
-constexpr int64_t kPatchBytes = 12 << 10;
+constexpr int64_t kPatchBytes = 14 << 10;
 constexpr int64_t kLeastRows = 12;  // A patch reads the last rows of the one above it again.
 
 template <class In, class Sink>
@@ -20,11 +20,13 @@ template <class Fold, class Reader, class Term, class Sink>
 Roller<typename Reader::In, Sink> choose_roller(const PoolGeometry& g) {
   const auto roller = [](auto window) -> Roller<typename Reader::In, Sink> {
     using Window = decltype(window);
-    return {roll<Fold, Reader, Term, Window, false>, roll<Fold, Reader, Term, Window, true>, kLanes<typename Fold::Acc>};
+    return {roll<Fold, Reader, Term, Window, false>, roll<Fold, Reader, Term, Window, true>,
+            kLanes<typename Fold::Acc>};
   };
   const int64_t size = g.width.kernel;
   if constexpr (std::is_same_v<typename Reader::In, float> && std::is_same_v<Term, Itself>) {
-    if (!g.depth.is_untouched()) return size == 2 ? roller(Square<2, 2, true>{}) : roller(Square<3, 2, true>{});
+    if (!g.depth.is_untouched())
+      return size == 2 ? roller(Square<2, 2, true>{}) : roller(Square<3, 2, true>{});
     if (size == 5) return roller(Square<5, 1>{});
   }
   if (g.width.stride == 2) return size == 2 ? roller(Square<2, 2>{}) : roller(Square<3, 2>{});
@@ -36,11 +38,13 @@ class RollingPool {
   using Out = typename Sink::Out;
 
  public:
-  RollingPool(const PoolJob& job, Roller<In, Sink> roller, Finish<Out> finish) : job_(job), roller_(roller), finish_(finish) {}
+  RollingPool(const PoolJob& job, Roller<In, Sink> roller, Finish<Out> finish)
+      : job_(job), roller_(roller), finish_(finish) {}
 
   bool run(const Threads& threads, Watch watch) const {
     const int64_t items = ceil_div(planes_, patch_planes_) * bands_;
-    return for_each_range(threads, items, task_count(items, g_.work()), watch, [&](int64_t first, int64_t last) { pool(first, last); });
+    return for_each_range(threads, items, task_count(items, g_.work()), watch,
+                          [&](int64_t first, int64_t last) { pool(first, last); });
   }
 
  private:
@@ -52,10 +56,15 @@ class RollingPool {
     int64_t plane = first / bands_ * patch_planes_, row = first % bands_ * patch_rows_;
     int64_t outer = plane / g_.depth.out, z = plane % g_.depth.out;
     for (int64_t item = first; item < last; ++item) {
-      const int64_t planes = std::min(patch_planes_, planes_ - plane), rows = std::min(patch_rows_, g_.height.out - row);
-      const int64_t offset = (plane * g_.height.out + row) * out_row_, count = planes * rows * out_row_;
+      const int64_t planes = std::min(patch_planes_, planes_ - plane),
+                    rows = std::min(patch_rows_, g_.height.out - row);
+      const int64_t offset = (plane * g_.height.out + row) * out_row_,
+                    count = planes * rows * out_row_;
       divisors.set_rows(row, rows, z);
-      Patch<In, Sink> patch{Sink(job_, divisors.from_row(0)), finish_ ? results.data() : static_cast<Out*>(job_.y.data) + offset, planes, row, rows};
+      Patch<In, Sink> patch{Sink(job_, divisors.from_row(0)),
+                            finish_ ? results.data() : static_cast<Out*>(job_.y.data) + offset,
+                            planes, row, rows};
+      patch.prefetches = is_beyond_l2_;
       patch.out_ahead = finish_ ? 0 : count;
       const Span slices = g_.depth.span(z);
       patch.slices = slices.count;
@@ -73,11 +82,15 @@ class RollingPool {
     const int64_t slice_size = g_.height.in * in_row_;
     patch.top = std::max<int64_t>(begin, 0);
     const int64_t offset = first_slice * slice_size + patch.top * in_row_;
-    const int64_t size = (patch.planes - 1) * slice_size + (std::min(end, g_.height.in) - patch.top) * in_row_;
+    const int64_t size =
+        (patch.planes - 1) * slice_size + (std::min(end, g_.height.in) - patch.top) * in_row_;
     patch.cells = static_cast<const In*>(job_.x.data) + offset;
     patch.slice_step = g_.depth.dilation * slice_size;
-    patch.cells_ahead = patch.first_row + patch.rows < g_.height.out ? patch.rows * g_.height.stride * in_row_ : patch.planes * g_.depth.stride * slice_size - patch.top * in_row_;
-    if (offset >= margin_ && offset + (patch.slices - 1) * patch.slice_step + size + margin_ <= g_.input_elements()) {
+    patch.cells_ahead = patch.first_row + patch.rows < g_.height.out
+                            ? patch.rows * g_.height.stride * in_row_
+                            : patch.planes * g_.depth.stride * slice_size - patch.top * in_row_;
+    if (offset >= margin_ &&
+        offset + (patch.slices - 1) * patch.slice_step + size + margin_ <= g_.input_elements()) {
       return roll_columns(patch);
     }
     // At the ends of the tensor there are no neighbours to run into, so a copy gets margins.
@@ -85,7 +98,8 @@ class RollingPool {
     In* const cells = copy.data() + margin_;
     std::fill_n(copy.data(), margin_, In{});
     std::fill_n(cells + patch.slices * size, margin_, In{});
-    for (int64_t z = 0; z < patch.slices; ++z) std::copy_n(patch.cells + z * patch.slice_step, size, cells + z * size);
+    for (int64_t z = 0; z < patch.slices; ++z)
+      std::copy_n(patch.cells + z * patch.slice_step, size, cells + z * size);
     patch.cells = cells;
     patch.slice_step = size;
     roll_columns(patch);
@@ -104,32 +118,39 @@ class RollingPool {
   const Roller<In, Sink> roller_;
   const Finish<Out> finish_;
   const PoolGeometry& g_ = job_.geometry;
+  const bool is_beyond_l2_ = g_.work() * sizeof(In) > 1 << 20;
   const bool is_flat_ = g_.depth.is_untouched();
   const int64_t in_row_ = g_.width.in * g_.inner, out_row_ = g_.width.out * g_.inner;
-  const int64_t first_inside_ = g_.width.first_inside() * g_.inner, end_inside_ = g_.width.end_inside() * g_.inner;
+  const int64_t first_inside_ = g_.width.first_inside() * g_.inner,
+                end_inside_ = g_.width.end_inside() * g_.inner;
   const int64_t margin_ = g_.width.extent() * g_.inner + 3 * roller_.lanes;
   const int64_t planes_ = g_.outer * g_.depth.out;
   const int64_t rows_in_cache_ = kPatchBytes / (sizeof(In) * in_row_ * g_.height.stride);
-  const int64_t patch_rows_ = even_piece(g_.height.out, std::max(rows_in_cache_, kLeastRows * g_.height.dilation));
-  const int64_t patch_planes_ = is_flat_ ? std::clamp<int64_t>(rows_in_cache_ / g_.height.out, 1, planes_) : 1;
+  const int64_t patch_rows_ =
+      even_piece(g_.height.out, std::max(rows_in_cache_, kLeastRows* g_.height.dilation));
+  const int64_t patch_planes_ =
+      is_flat_ ? std::clamp<int64_t>(rows_in_cache_ / g_.height.out, 1, planes_) : 1;
   const int64_t bands_ = ceil_div(g_.height.out, patch_rows_);
 };
 
 template <class Fold, class Reader, class Term, class Sink>
-bool pool_rolling(const PoolJob& job, const Threads& threads, Finish<typename Sink::Out> finish, Watch watch) {
+bool pool_rolling(const PoolJob& job, const Threads& threads, Finish<typename Sink::Out> finish,
+                  Watch watch) {
   const auto roller = choose_roller<Fold, Reader, Term, Sink>(job.geometry);
   return RollingPool<typename Reader::In, Sink>(job, roller, finish).run(threads, watch);
 }
 
 template <class Reader, class Term = Itself>
 bool roll_means(const PoolJob& job, const Threads& threads) {
-  return pool_rolling<Add<float>, Reader, Term, Mean<float>>(job, threads, real_finish<float>(job), float32_watch(job));
+  return pool_rolling<Add<float>, Reader, Term, Mean<float>>(job, threads, real_finish<float>(job),
+                                                             float32_watch(job));
 }
 
 template <class Reader>
 bool roll_reals(const PoolJob& job, const Threads& threads) {
   if (job.adds()) return roll_means<Reader>(job, threads);
-  return pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(job, threads, real_finish<float>(job), kWatchValues);
+  return pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(
+      job, threads, real_finish<float>(job), kWatchValues);
 }
 
 }  // namespace
@@ -137,13 +158,16 @@ bool roll_reals(const PoolJob& job, const Threads& threads) {
 bool rolling_f32(const PoolJob& job, const Threads& threads) {
   using ReadFloats = ReadNumbers<float, float>;
   if (job.x.type == DType::kHalf) return roll_reals<ReadHalves<float>>(job, threads);
-  return job.power.is_identity() ? roll_reals<ReadFloats>(job, threads) : roll_means<ReadFloats, Squared>(job, threads);
+  return job.power.is_identity() ? roll_reals<ReadFloats>(job, threads)
+                                 : roll_means<ReadFloats, Squared>(job, threads);
 }
 
 bool rolling_u8(const PoolJob& job, const Threads& threads) {
   using Reader = ReadCodes<int16_t>;
-  return job.adds() ? pool_rolling<Add<int16_t>, Reader, Itself, CodeMean>(job, threads, nullptr, kWatchNothing)
-                    : pool_rolling<Max<int16_t>, Reader, Itself, Codes>(job, threads, nullptr, kWatchNothing);
+  return job.adds() ? pool_rolling<Add<int16_t>, Reader, Itself, CodeMean>(job, threads, nullptr,
+                                                                           kWatchNothing)
+                    : pool_rolling<Max<int16_t>, Reader, Itself, Codes>(job, threads, nullptr,
+                                                                        kWatchNothing);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -10,9 +10,13 @@ namespace {
 
 template <class Acc>
 bool pool_reals(const PoolJob& job, const Threads& threads, Watch watch) {
-  const Gathers gathers = job.adds() ? sum_of(job.power) : job.kind == PoolKind::kMax ? Gathers::kMax : Gathers::kMaxOfNegated;
-  const bool input_is_ready = job.x.type == kTypeOf<Acc> && (gathers == Gathers::kSum || gathers == Gathers::kMax);
-  const Stages<Acc, Acc> stages{real_pass<Acc>(job.x.type, gathers).strided, input_is_ready, real_finish<Acc>(job), watch};
+  const Gathers gathers = job.adds()                   ? sum_of(job.power)
+                          : job.kind == PoolKind::kMax ? Gathers::kMax
+                                                       : Gathers::kMaxOfNegated;
+  const bool input_is_ready =
+      job.x.type == kTypeOf<Acc> && (gathers == Gathers::kSum || gathers == Gathers::kMax);
+  const Stages<Acc, Acc> stages{real_pass<Acc>(job.x.type, gathers).strided, input_is_ready,
+                                real_finish<Acc>(job), watch};
   return job.adds() ? SeparablePool<Add<Acc>, Mean<Acc>>::run(job, threads, stages)
                     : SeparablePool<Max<Acc>, AsIs<Acc>>::run(job, threads, stages);
 }
@@ -40,7 +44,8 @@ bool separable_u8_max(const PoolJob& job, const Threads& threads) {
 
 bool separable_u8_mean(const PoolJob& job, const Threads& threads) {
   return SeparablePool<Add<int16_t>, CodeMean>::run(
-      job, threads, {fold_strided<Add<int16_t>, ReadCodes<int16_t>, Itself>, false, nullptr, kWatchNothing});
+      job, threads,
+      {fold_strided<Add<int16_t>, ReadCodes<int16_t>, Itself>, false, nullptr, kWatchNothing});
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,4 +1,5 @@
 // Which kernel a pool gets: the first row that accepts it.
+#include "kernels/passes.h"
 #include "kernels/pool_rows.h"
 #include "kernels/sinks.h"
 #include "kernels/tables.h"
@@ -15,33 +16,39 @@ bool is_byte_max(const PoolJob& job) {
 bool is_short_code_mean(const PoolJob& job) {
   const PoolGeometry& g = job.geometry;
   const float ratio = job.x.quantization.scale / job.y.quantization.scale;
-  return is_byte(job.x.type) && job.adds() && job.kind != PoolKind::kSum && g.window_cells() <= 128 &&
-         std::fabs(ratio) <= CodeMean::kMaxRatio && !g.depth.may_have_empty_window() &&
-         !g.height.may_have_empty_window() && !g.width.may_have_empty_window();
+  return is_byte(job.x.type) && job.adds() && job.kind != PoolKind::kSum &&
+         g.window_cells() <= 128 && std::fabs(ratio) <= CodeMean::kMaxRatio &&
+         !g.depth.may_have_empty_window() && !g.height.may_have_empty_window() &&
+         !g.width.may_have_empty_window();
 }
 
 // Chains of float32 additions must be short to stay accurate. A ladder's always are.
 bool is_accurate_in_float32(const PoolJob& job) {
-  constexpr int64_t kChain = 128;
   const PoolGeometry& g = job.geometry;
-  const auto is_short = [](const Axis& axis, int64_t limit) { return std::min(axis.kernel, axis.in) <= limit; };
+  const auto is_short = [](const Axis& axis, int64_t limit) {
+    return std::min(axis.kernel, axis.in) <= limit;
+  };
   const int64_t lanes = g.inner == 1 && g.width.dilation == 1 ? kLanes<float> : 1;
   return suits_float32(job) &&
-         (!job.adds() || (is_short(g.depth, kChain) && is_short(g.height, kChain) &&
-                          (is_short(g.width, kChain * lanes) || !PoolTiling::takes_spans(g))));
+         (!job.adds() ||
+          (is_short(g.depth, kChainLength) && is_short(g.height, kChainLength) &&
+           (is_short(g.width, kChainLength * lanes) || !PoolTiling::takes_spans(g))));
 }
 
 bool is_copy(const PoolJob& job) {
   const PoolGeometry& g = job.geometry;
-  return g.depth.is_untouched() && g.height.is_untouched() && g.width.is_untouched() && job.keeps_codes() &&
-         job.power.is_identity() && job.root.is_identity() && job.with_input == WithInput::kNothing;
+  return g.depth.is_untouched() && g.height.is_untouched() && g.width.is_untouched() &&
+         job.keeps_codes() && job.power.is_identity() && job.root.is_identity() &&
+         job.with_input == WithInput::kNothing;
 }
 
 bool copy(const PoolJob& job, const Threads& threads) {
   const int64_t bytes = job.geometry.input_elements() * size_of(job.x.type);
-  return for_each_range(threads, bytes, task_count(bytes, bytes / 2), kWatchNothing, [&](int64_t first, int64_t last) {
-    std::memcpy(static_cast<char*>(job.y.data) + first, static_cast<const char*>(job.x.data) + first, last - first);
-  });
+  return for_each_range(threads, bytes, task_count(bytes, bytes / 2), kWatchNothing,
+                        [&](int64_t first, int64_t last) {
+                          std::memcpy(static_cast<char*>(job.y.data) + first,
+                                      static_cast<const char*>(job.x.data) + first, last - first);
+                        });
 }
 
 bool has_rolling_window(const PoolJob& job) {
@@ -49,8 +56,8 @@ bool has_rolling_window(const PoolJob& job) {
   const PoolGeometry& g = job.geometry;
   const int64_t size = g.width.kernel, stride = g.width.stride;
   const auto rolls = [&](const Axis& axis) {
-    return axis.kernel == size && axis.stride == stride && !axis.adaptive && !axis.may_have_empty_window() &&
-           axis.dilation <= (stride == 1 ? kMaxDilation : 1);
+    return axis.kernel == size && axis.stride == stride && !axis.adaptive &&
+           !axis.may_have_empty_window() && axis.dilation <= (stride == 1 ? kMaxDilation : 1);
   };
   if (!rolls(g.height) || !rolls(g.width) || g.width.in * g.inner > kMaxRow) return false;
   if (g.height.pad_begin > (size - stride) * g.height.dilation) return false;
@@ -69,7 +76,8 @@ bool rolls_in_float32(const PoolJob& job) {
 
 // A maximum over channels-last bytes is better off with twice the lanes, in separable_u8_max.
 bool rolls_in_bytes(const PoolJob& job) {
-  return has_rolling_window(job) && (is_short_code_mean(job) || (is_byte_max(job) && job.geometry.inner == 1));
+  return has_rolling_window(job) &&
+         (is_short_code_mean(job) || (is_byte_max(job) && job.geometry.inner == 1));
 }
 
 // Rows too short to fill vectors, in planes small enough to turn around in cache.
@@ -77,8 +85,9 @@ bool has_small_planes(const PoolJob& job) {
   constexpr int64_t L = kLanes<float>, kMaxCells = 1024;
   const PoolGeometry g = job.geometry.with_rows_as_planes();
   const int64_t longest_row = rolls_in_float32(job) ? L / 3 : 3 * L / 2;
-  return job.x.type == DType::kFloat && job.y.type == DType::kFloat && g.inner == 1 && g.outer >= L &&
-         g.width.out <= longest_row && g.width.in <= 3 * L && g.input_elements() > 0 && g.work() <= 2 * kMaxCells * g.outer;
+  return job.x.type == DType::kFloat && job.y.type == DType::kFloat && g.inner == 1 &&
+         g.outer >= L && g.width.out <= longest_row && g.width.in <= 3 * L &&
+         g.input_elements() > 0 && g.work() <= 2 * kMaxCells * g.outer;
 }
 
 constexpr Row<PoolJob> kPoolRows[] = {

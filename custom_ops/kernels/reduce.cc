@@ -24,7 +24,8 @@ void add_log_sum_exp(Reducer<Acc>& reducer, const Pass<Acc>& pass, const Tile& t
   Scratch<Acc> scratch(2 * tile.size());
   Acc *centres = scratch.data(), *sums = centres + tile.size();
   // An infinite peak is the answer already, and subtracting it would make NaN.
-  transform(peaks, tile.size(), centres, [](V peak) { return abs(peak) < Min<Acc>::kIdentity ? peak : V{}; });
+  transform(peaks, tile.size(), centres,
+            [](V peak) { return abs(peak) < Min<Acc>::kIdentity ? peak : V{}; });
   reducer.fold(pass, tile, sums, centres);
   sweep_once<kLanes<Acc>>(tile.size(), [&](int64_t i, auto at) {
     const V peak = at.load(peaks + i), sum = at.keep(at.load(sums + i), splat<Acc>(1));
@@ -36,16 +37,20 @@ template <class Acc>
 bool reduce_reals(const ReduceJob& job, const Threads& threads) {
   using V = Vec<Acc>;
   const bool can_underflow = job.power.exponent != 1 || job.kind == ReduceKind::kProduct;
-  const Watch watch = kTypeOf<Acc> == DType::kDouble ? kWatchNothing : can_underflow ? kWatchPowers : kWatchValues;
+  const Watch watch = kTypeOf<Acc> == DType::kDouble ? kWatchNothing
+                      : can_underflow                ? kWatchPowers
+                                                     : kWatchValues;
   const Pass<Acc> pass = real_pass<Acc>(job.x.type, first_pass(job));
   const Acc cells = job.geometry.cells_per_output();
   Reducer<Acc> reducer(job, job.geometry, threads, watch, job.kind == ReduceKind::kLogSumExp);
   return reducer.for_each_tile([&](const Tile& tile) {
     alignas(kCacheLine) Acc local[Reducer<Acc>::kMaxTile];
-    Acc* values = job.y.type == kTypeOf<Acc> ? static_cast<Acc*>(job.y.data) + tile.output_offset : local;
+    Acc* values =
+        job.y.type == kTypeOf<Acc> ? static_cast<Acc*>(job.y.data) + tile.output_offset : local;
     reducer.fold(pass, tile, values);
     if (job.kind == ReduceKind::kMean) {
-      transform(values, tile.size(), values, [=](V sum) { return divide(sum, splat(cells), splat(1 / cells)); });
+      transform(values, tile.size(), values,
+                [=](V sum) { return divide(sum, splat(cells), splat(1 / cells)); });
     } else if (job.kind == ReduceKind::kLogSum) {
       transform(values, tile.size(), values, [](V sum) { return log(sum); });
     } else if (job.kind == ReduceKind::kLogSumExp) {
@@ -60,7 +65,8 @@ bool reduce_reals(const ReduceJob& job, const Threads& threads) {
 
 // One exact pass, then finish(values, tile).
 template <class Acc, class F>
-bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc>& pass, const F& finish) {
+bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc>& pass,
+                    const F& finish) {
   Reducer<Acc> reducer(job, job.geometry, threads, kWatchNothing);
   return reducer.for_each_tile([&](const Tile& tile) {
     Acc values[Reducer<Acc>::kMaxTile];
@@ -92,7 +98,8 @@ bool code_mean(const ReduceJob& job, const Threads& threads) {
   const float cells = job.geometry.cells_per_output(), scale = job.x.quantization.scale;
   return reduce_exactly(job, threads, code_sum_pass(), [&](const int32_t* sums, const Tile& tile) {
     float means[Reducer<int32_t>::kMaxTile];
-    transform(sums, tile.size(), means, [=](Vec<int32_t> sum) { return convert<float>(sum) / cells * scale; });
+    transform(sums, tile.size(), means,
+              [=](Vec<int32_t> sum) { return convert<float>(sum) / cells * scale; });
     write_output(means, tile.size(), job.y, tile.output_offset);
   });
 }
@@ -111,7 +118,9 @@ bool reduce_integers(const ReduceJob& job, const Threads& threads) {
     for (int64_t* value = values; value < values + tile.size(); ++value) {
       if (job.kind == ReduceKind::kMin) *value = ~*value;
       if (job.kind != ReduceKind::kMean || cells == 0) continue;
-      *value = job.x.type == DType::kUint64 ? static_cast<int64_t>(static_cast<uint64_t>(*value) / cells) : *value / cells;
+      *value = job.x.type == DType::kUint64
+                   ? static_cast<int64_t>(static_cast<uint64_t>(*value) / cells)
+                   : *value / cells;
     }
     write_output(values, tile.size(), job.y, tile.output_offset);
   });
@@ -120,16 +129,19 @@ bool reduce_integers(const ReduceJob& job, const Threads& threads) {
 // A run of a few cells fills no vector, but a pool whose stride is its width slides over many.
 bool has_short_runs(const ReduceJob& job) {
   const ReduceGeometry& g = job.geometry;
-  const bool is_pool = job.kind == ReduceKind::kSum || job.kind == ReduceKind::kMean || is_extreme(job);
-  return is_pool && job.x.type == DType::kFloat && g.inner == 1 && g.slabs.size() == 1 && g.rows > 0 &&
-         g.rows <= kLanes<float> / 2;
+  const bool is_pool =
+      job.kind == ReduceKind::kSum || job.kind == ReduceKind::kMean || is_extreme(job);
+  return is_pool && job.x.type == DType::kFloat && g.inner == 1 && g.slabs.size() == 1 &&
+         g.rows > 0 && g.rows <= kLanes<float> / 2;
 }
 
 bool pool_short_runs(const ReduceJob& job, const Threads& threads) {
   const int64_t run = job.geometry.rows;
   PoolJob pool{job};
-  pool.kind = job.kind == ReduceKind::kSum ? PoolKind::kSum : job.kind == ReduceKind::kMean ? PoolKind::kMean
-              : job.kind == ReduceKind::kMax ? PoolKind::kMax : PoolKind::kMin;
+  pool.kind = job.kind == ReduceKind::kSum    ? PoolKind::kSum
+              : job.kind == ReduceKind::kMean ? PoolKind::kMean
+              : job.kind == ReduceKind::kMax  ? PoolKind::kMax
+                                              : PoolKind::kMin;
   pool.geometry.width = Axis::sliding({run, run}, run * job.geometry.batch);
   return kPoolTable.run(pool, threads);
 }

@@ -27,14 +27,19 @@ class Reducer {
       : job_(job), g_(geometry), threads_(threads), watch_(watch) {
     const int64_t depth = std::max<int64_t>(1, g_.cells_per_output());
     const int64_t cached = std::max<int64_t>(kElementsPerTask / 2 / depth, 4 * L);
-    columns_ = g_.inner <= kMaxTile && !rereads
-                   ? g_.inner
-                   : round_up(even_piece(g_.inner, std::min(kMaxTile, rereads ? cached : kMaxTile)), L);
+    columns_ =
+        g_.inner <= kMaxTile && !rereads
+            ? g_.inner
+            : round_up(even_piece(g_.inner, std::min(kMaxTile, rereads ? cached : kMaxTile)), L);
     columns_ = std::min(columns_, g_.inner);
     // A contiguous kernel folds a vector of results at once.
     const int64_t items = kElementsPerTask / 2 / (depth * g_.inner);
-    const int64_t least = g_.inner > 1 ? 1 : g_.slabs.size() > 1 ? L : g_.batch >= kChains ? kChains : 1;
-    batch_ = std::clamp(items > L ? items / L * L : items / least * least, least, std::max(least, kMaxTile / g_.inner));
+    const int64_t least = g_.inner > 1          ? 1
+                          : g_.slabs.size() > 1 ? L
+                          : g_.batch >= kChains ? kChains
+                                                : 1;
+    batch_ = std::clamp(items > L ? items / L * L : items / least * least, least,
+                        std::max(least, kMaxTile / g_.inner));
     if (columns_ < g_.inner) batch_ = 1;
 
     column_tiles_ = ceil_div(g_.inner, columns_);
@@ -81,7 +86,8 @@ class Reducer {
     Scratch<Acc> partial(parts * pitch);
     for_each_part(parts, [&](int64_t first, int64_t last) {
       for (int64_t part = first; part < last; ++part) {
-        walk.start(part * share, std::min(depth, (part + 1) * share), partial.data() + part * pitch);
+        walk.start(part * share, std::min(depth, (part + 1) * share),
+                   partial.data() + part * pitch);
       }
     });
     if (gave_up_) return fill(out, tile.size(), Acc{1});
@@ -94,8 +100,6 @@ class Reducer {
  private:
   static constexpr int64_t L = kLanes<Acc>;
   static constexpr int64_t kEnoughTiles = 16, kMaxParts = 32;
-  // Additions in one chain. Longer folds are halved, so rounding grows with the logarithm only.
-  static constexpr int64_t kChainLength = 128;
 
   Tile tile(int64_t index) const {
     const int64_t column = index % column_tiles_ * columns_, rest = index / column_tiles_;
@@ -113,11 +117,14 @@ class Reducer {
     const Acc* centres;
     const ReduceGeometry& g = reducer.g_;
     // Rows of a few columns would leave lanes idle, so L of them are taken as one long row.
-    const bool joins_rows = g.inner > 1 && g.inner < 2 * L && g.inner % L && g.rows >= 8 * L;
+    const bool joins_rows = g.inner > 1 && g.inner < 2 * L&& g.inner % L&& g.rows >= 8 * L;
     // Too few runs would leave chains idle, so each is cut into one piece for every chain.
     const bool cuts_runs = g.inner == 1 && tile.batch < kChains - 1 && g.rows >= 16 * kChains * L;
-    const int64_t chains = cuts_runs ? kChains * L : g.inner == 1 || joins_rows ? L : 1;
-    const int64_t leaf = kChainLength * std::clamp<int64_t>(g.rows, 1, chains);
+    // A leaf has at most this many chains for each result, side by side or one after the other.
+    const int64_t chains = g.inner == 1 ? 16 * L * (cuts_runs ? kChains : 1) : joins_rows ? L : 1;
+    const int64_t leaf =
+        std::max(kChainLength, g.slabs.size() == 1 ? chains * kChainLength
+                                                   : std::min(chains * kChainLength, 16 * g.rows));
     const int64_t pitch = round_up(tile.size(), L);
 
     void start(int64_t first, int64_t last, Acc* out) const {
@@ -136,7 +143,9 @@ class Reducer {
     }
 
     void fold_leaf(int64_t first, int64_t last, Acc* out) const {
-      Block<Acc> block{0, tile.batch, g.rows * g.inner, 0, g.inner, tile.columns, out, tile.columns, false, centres};
+      Block<Acc> block{
+          0,     tile.batch, g.rows * g.inner, 0, g.inner, tile.columns, out, tile.columns,
+          false, centres};
       if (first == last) return pass.strided(reducer.job_, block);
       for (int64_t slab = first / g.rows, row = first % g.rows; first < last; ++slab, row = 0) {
         block.offset = tile.input_offset + g.slabs.offset(slab) + row * g.inner;
@@ -159,15 +168,19 @@ class Reducer {
         Acc totals[kChains], repeated[kChains];
         std::fill_n(repeated, kChains, centres ? centres[item] : 0);
         const int64_t offset = block.offset + item * block.batch_stride;
-        pass.contiguous(reducer.job_, {offset, kChains, piece, piece, 1, 1, totals, 1, false, repeated});
-        if (rest) pass.contiguous(reducer.job_, {offset + kChains * piece, 1, 0, rest, 1, 1, totals, 1, true, repeated});
+        pass.contiguous(reducer.job_,
+                        {offset, kChains, piece, piece, 1, 1, totals, 1, false, repeated});
+        if (rest)
+          pass.contiguous(reducer.job_,
+                          {offset + kChains * piece, 1, 0, rest, 1, 1, totals, 1, true, repeated});
         merge_copies(totals, kChains, block.out + item, block.accumulate);
       }
     }
 
     // Folds `copies` partial results for each column into `out`.
     void merge_copies(Acc* totals, int64_t copies, Acc* out, bool accumulate) const {
-      for (int64_t half = copies / 2 * g.inner; half >= g.inner; half /= 2) pass.merge(totals, totals + half, half);
+      for (int64_t half = copies / 2 * g.inner; half >= g.inner; half /= 2)
+        pass.merge(totals, totals + half, half);
       if (accumulate) pass.merge(totals, out, g.inner);
       std::copy_n(totals, g.inner, out);
     }
@@ -180,8 +193,10 @@ class Reducer {
           std::copy_n(centres + item * g.inner, g.inner, repeated + copy * g.inner);
         }
         const int64_t offset = block.offset + item * block.batch_stride;
-        pass.strided(reducer.job_, {offset, 1, 0, joined, width, width, totals, 0, false, repeated});
-        pass.strided(reducer.job_, {offset + joined * width, 1, 0, 1, 0, block.rows % L * g.inner, totals, 0, true, repeated});
+        pass.strided(reducer.job_,
+                     {offset, 1, 0, joined, width, width, totals, 0, false, repeated});
+        pass.strided(reducer.job_, {offset + joined * width, 1, 0, 1, 0, block.rows % L * g.inner,
+                                    totals, 0, true, repeated});
         merge_copies(totals, L, block.out + item * g.inner, block.accumulate);
       }
     }

@@ -16,7 +16,8 @@ struct Patch {
   int64_t planes, first_row, rows;
   const In* cells = nullptr;  // Column 0 of input row `top`, in the first plane.
   int64_t top = 0;
-  int64_t slices = 1, slice_step = 0;      // Of a 3-D window.
+  int64_t slices = 1, slice_step = 0;  // Of a 3-D window.
+  bool prefetches = false;
   int64_t cells_ahead = 0, out_ahead = 0;  // To the same place in the next patch.
 };
 
@@ -47,8 +48,11 @@ class RowReader {
       : read_(job), term_(job), spacing_(job.geometry.width.dilation * job.geometry.inner) {
     const Mask<V> steps = lane_numbers<Mask<V>>() * kStride;
     unroll<kSize>([&](int tap) POOLSMITH_INLINE_LAMBDA {
-      const auto step_to = [&](int64_t cell) -> Lane<Mask<V>> { return std::clamp<int64_t>(cell - start - tap * spacing_, 0, kStride * L); };
-      inside_[tap] = (steps >= step_to(0)) & (steps < step_to(job.geometry.width.in * job.geometry.inner));
+      const auto step_to = [&](int64_t cell) -> Lane<Mask<V>> {
+        return std::clamp<int64_t>(cell - start - tap * spacing_, 0, kStride * L);
+      };
+      inside_[tap] =
+          (steps >= step_to(0)) & (steps < step_to(job.geometry.width.in * job.geometry.inner));
     });
   }
 
@@ -64,7 +68,9 @@ class RowReader {
 
   POOLSMITH_INLINE Row read(const typename Reader::In* cells) const {
     return row_of([&](int part) POOLSMITH_INLINE_LAMBDA {
-      const auto load = [&](int64_t i) POOLSMITH_INLINE_LAMBDA { return term_(read_(cells + i, Whole{}), V{}); };
+      const auto load = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
+        return term_(read_(cells + i, Whole{}), V{});
+      };
       if constexpr (kStride == 1) {
         return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA { return load(tap * spacing_); });
       } else if constexpr (kCodes) {  // A pair of codes is one lane already: no shuffle at all.
@@ -84,7 +90,9 @@ class RowReader {
         return parts[tap % kParts];
       } else {
         const V first = evens(parts[0], parts[1]);
-        return tap == 0 ? first : tap == 1 ? odds(parts[0], parts[1]) : shift_in(first, parts[kParts - 1]);
+        return tap == 0   ? first
+               : tap == 1 ? odds(parts[0], parts[1])
+                          : shift_in(first, parts[kParts - 1]);
       }
     });
   }
@@ -121,18 +129,20 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
   const int64_t in_step = phases * in_row, out_step = phases * out_row;
   const int64_t top = g.height.start(patch.first_row), out_plane = g.height.out * out_row;
   // Windows from this row of the patch on hang over the bottom of the plane.
-  const int64_t overhang = std::min(patch.rows, (height - top - (kSize - 1) * phases + kStride - 1) / kStride);
+  const int64_t overhang =
+      std::min(patch.rows, (height - top - (kSize - 1) * phases + kStride - 1) / kStride);
   const auto column_factor = patch.sink.columns(column);
   const Partial narrow{static_cast<int>(std::min<int64_t>(out_row, L))};
 
   const auto read = [&](const typename Reader::In* cells) POOLSMITH_INLINE_LAMBDA {
     Row row = Window::kDeep ? Rows::padding() : reader.read(cells);
     for (int64_t z = 0; z < (Window::kDeep ? patch.slices : 1); ++z, cells += patch.slice_step) {
-      // The hardware prefetcher cannot follow a walk down columns.
-      unroll<sizeof *cells == 4 ? kStride : 1>([&](int i) POOLSMITH_INLINE_LAMBDA { prefetch(cells + patch.cells_ahead + i * L); });
+      // A stride of 2 waits for memory, and the hardware cannot foresee a walk down columns.
+      if (kStride == 2 && patch.prefetches) prefetch(cells + patch.cells_ahead, 2 * L);
       if constexpr (Window::kDeep) {
         const Row slice = reader.read(cells);
-        row = Rows::row_of([&](int i) POOLSMITH_INLINE_LAMBDA { return Fold{}(row.parts[i], slice.parts[i]); });
+        row = Rows::row_of(
+            [&](int i) POOLSMITH_INLINE_LAMBDA { return Fold{}(row.parts[i], slice.parts[i]); });
       }
     }
     return row;
@@ -149,17 +159,21 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
         cells += in_step;
       };
       const auto is_in_plane = [&](int i) POOLSMITH_INLINE_LAMBDA {
-        return static_cast<uint64_t>(top + r * kStride + i * phases) < static_cast<uint64_t>(height);
+        return static_cast<uint64_t>(top + r * kStride + i * phases) <
+               static_cast<uint64_t>(height);
       };
       const auto roll_to = [&](int64_t end, bool all_exist) POOLSMITH_INLINE_LAMBDA {
         for (; r < end; r += phases, out += out_step) {
-          unroll<kStride>([&](int i) POOLSMITH_INLINE_LAMBDA { take(kKept + i, all_exist || is_in_plane(kKept + i)); });
+          unroll<kStride>([&](int i) POOLSMITH_INLINE_LAMBDA {
+            take(kKept + i, all_exist || is_in_plane(kKept + i));
+          });
           const Row folded = Rows::row_of([&](int part) POOLSMITH_INLINE_LAMBDA {
-            return fold_terms<Fold, kSize>([&](int i) POOLSMITH_INLINE_LAMBDA { return rows[i].parts[part]; });
+            return fold_terms<Fold, kSize>(
+                [&](int i) POOLSMITH_INLINE_LAMBDA { return rows[i].parts[part]; });
           });
           const auto results = patch.sink(reader.windows(folded), column_factor, patch.sink.row(r));
-          prefetch(out + patch.out_ahead);
-          kAtEdge && narrow.count < L ? narrow.store(out, results) : Whole::store(out, results);
+          if (kStride == 2 && patch.prefetches) prefetch(out + patch.out_ahead, L);
+          kAtEdge&& narrow.count < L ? narrow.store(out, results) : Whole::store(out, results);
           unroll<kKept>([&](int i) POOLSMITH_INLINE_LAMBDA { rows[i] = rows[i + kStride]; });
         }
       };

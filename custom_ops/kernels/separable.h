@@ -21,7 +21,7 @@ template <class Acc, class Out>
 struct Stages {
   BlockKernel<Acc> read;
   bool input_is_ready;  // Whether it holds accumulators as they are.
-  Finish<Out> finish;  // Or null.
+  Finish<Out> finish;   // Or null.
   Watch watch;
 };
 
@@ -41,15 +41,21 @@ class SeparablePool {
     const Ladder ladder(tiling.by_spans ? 1 : g.width.kernel, g.width.dilation * g.inner,
                         Fold::kRepeatsAreHarmless);
     const int64_t items = g.outer * g.depth.out * tiling.tiles * tiling.bands;
-    return for_each_range(threads, items, task_count(items, g.work()), stages.watch, [&](int64_t first, int64_t last) {
-      SeparablePool(job, stages, tiling, ladder, staged).pool(first, last);
-    });
+    return for_each_range(threads, items, task_count(items, g.work()), stages.watch,
+                          [&](int64_t first, int64_t last) {
+                            SeparablePool(job, stages, tiling, ladder, staged).pool(first, last);
+                          });
   }
 
  private:
   SeparablePool(const PoolJob& job, const Stages<Acc, Out>& stages, const PoolTiling& tiling,
                 const Ladder& ladder, bool staged)
-      : job_(job), g_(job.geometry), stages_(stages), t_(tiling), ladder_(ladder), staged_(staged) {}
+      : job_(job),
+        g_(job.geometry),
+        stages_(stages),
+        t_(tiling),
+        ladder_(ladder),
+        staged_(staged) {}
 
   // Items are counted through outer, depth, column tiles and bands.
   void pool(int64_t first, int64_t last) {
@@ -100,7 +106,6 @@ class SeparablePool {
   struct Rows {
     const Acc* cells;
     int64_t pitch;
-    int64_t end;  // In the input, of the first row below those that were read.
   };
 
   Rows fold_vertically(int64_t outer, Span slices) {
@@ -111,36 +116,53 @@ class SeparablePool {
     const int64_t offset = (outer * g_.depth.in + slices.first) * slice_size + top * row_size +
                            tile_.first_input * g_.inner;
     const Acc* input = staged_ ? nullptr : static_cast<const Acc*>(job_.x.data) + offset;
-    Block<Acc> block{offset, rows, row_size, slices.count, g_.depth.dilation * slice_size, tile_.data, staging_, tile_.data};
+    Block<Acc> block{offset,     rows,     row_size,  slices.count, g_.depth.dilation * slice_size,
+                     tile_.data, staging_, tile_.data};
 
     if (g_.height.is_untouched()) {
       // Rows without padding can be used where they lie, unless the ladder would climb the gaps.
-      const bool fits = offset + (rows - 1) * row_size + tile_.data + tile_.trail <= g_.input_elements();
+      const bool fits =
+          offset + (rows - 1) * row_size + tile_.data + tile_.trail <= g_.input_elements();
       const bool is_bare = tile_.lead == 0 && tile_.trail == t_.overrun();
-      if (input && fits && is_bare && (rows == 1 || row_size <= t_.max_pitch)) return {input, row_size, offset + rows * row_size};
+      if (input && fits && is_bare && (rows == 1 || row_size <= t_.max_pitch))
+        return {input, row_size};
       block.out = band_, block.out_stride = tile_.pitch;
       stages_.read(job_, block);
-      return {band_, tile_.pitch, offset + rows * row_size};
+      return {band_, tile_.pitch};
     }
     if (staged_) {
       if (tile_.data == row_size) block.columns *= std::exchange(block.batch, 1);
       stages_.read(job_, block);
     }
-    const RowWindows<Acc> windows{staged_ ? staging_ : input, top, staged_ ? tile_.data : row_size, g_.height.dilation, row_spans_.data(), rows_, tile_.data, band_, tile_.pitch};
+    const RowWindows<Acc> windows{staged_ ? staging_ : input,
+                                  top,
+                                  staged_ ? tile_.data : row_size,
+                                  g_.height.dilation,
+                                  row_spans_.data(),
+                                  rows_,
+                                  tile_.data,
+                                  band_,
+                                  tile_.pitch};
     t_.by_pivots ? fold_rows_by_pivots<Fold>(windows) : fold_rows_directly<Fold>(windows);
-    return {band_, tile_.pitch, offset + rows * row_size};
+    return {band_, tile_.pitch};
   }
 
   void fold_horizontally(Rows band, int64_t plane) {
     const int64_t row_size = g_.width.out * g_.inner, width = tile_.count * g_.inner;
-    const int64_t in_row_bytes = g_.width.in * g_.inner * size_of(job_.x.type);
-    const char* ahead = static_cast<const char*>(job_.x.data) + band.end * size_of(job_.x.type);
     for (int64_t r = 0; r < rows_; r += t_.strip_rows) {
       const int64_t rows = std::min(t_.strip_rows, rows_ - r);
-      const int64_t offset = (plane * g_.height.out + first_row_ + r) * row_size + tile_.first * g_.inner;
+      const int64_t offset =
+          (plane * g_.height.out + first_row_ + r) * row_size + tile_.first * g_.inner;
       Out* const out = stages_.finish ? results_.data() : static_cast<Out*>(job_.y.data) + offset;
       const Sink sink(job_, divisors_.from_row(r));
-      const Lines<Sink> lines{rows, band.pitch, tile_.count, g_.width.stride, g_.inner, out, stages_.finish ? width : row_size, sink, ahead + r * in_row_bytes, in_row_bytes};
+      const Lines<Sink> lines{rows,
+                              band.pitch,
+                              tile_.count,
+                              g_.width.stride,
+                              g_.inner,
+                              out,
+                              stages_.finish ? width : row_size,
+                              sink};
       const Acc* cells = band.cells + r * band.pitch;
       if (t_.by_spans) {
         fold_spans<Fold>(cells, column_spans_.data(), g_.width.dilation, lines);
@@ -168,7 +190,8 @@ class SeparablePool {
 
   // The row before the band's first is there for its padding.
   const int64_t band_size_ = (t_.band_rows + 1) * t_.max_pitch;
-  const int64_t rung_size_ = t_.strip_rows * t_.max_pitch, rungs_size_ = ladder_.rungs() * rung_size_;
+  const int64_t rung_size_ = t_.strip_rows * t_.max_pitch,
+                rungs_size_ = ladder_.rungs() * rung_size_;
   Scratch<Acc> cells_{band_size_ + rungs_size_ + (staged_ ? t_.band_input_rows * t_.max_pitch : 0)};
   Acc* const band_ = cells_.data() + t_.max_pitch;
   Acc* const rungs_ = cells_.data() + band_size_;

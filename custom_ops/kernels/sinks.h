@@ -38,7 +38,8 @@ struct Mean {
     return {Whole::load(divisors.column_cells + i), Whole::load(divisors.column_reciprocals + i)};
   }
   POOLSMITH_INLINE Divisor<Acc> row(int64_t r) const { return divisors.rows[r]; }
-  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> sums, Divisor<Vec<Acc>> column, Divisor<Acc> row) const {
+  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> sums, Divisor<Vec<Acc>> column,
+                                       Divisor<Acc> row) const {
     return divide(sums, column.cells * row.cells, column.reciprocal * row.reciprocal);
   }
 };
@@ -49,7 +50,8 @@ struct Codes : Undivided {
   int16_t zero_point;
   uint8_t flip;
 
-  Codes(const PoolJob& job, const Divisors<Real>&) : zero_point(flipped_zero_point(job.y)), flip(byte_flip(job.y.type)) {}
+  Codes(const PoolJob& job, const Divisors<Real>&)
+      : zero_point(flipped_zero_point(job.y)), flip(byte_flip(job.y.type)) {}
   POOLSMITH_INLINE auto operator()(Vec<int16_t> steps, int, int) const {
     return saturate_to_bytes(steps + zero_point) ^ flip;
   }
@@ -71,7 +73,9 @@ struct CodeMean {
   float ratio;  // For a sum in the upper half of a lane.
 
   CodeMean(const PoolJob& job, const Divisors<Real>& given)
-      : divisors(given), codes(job, given), ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f) {}
+      : divisors(given),
+        codes(job, given),
+        ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f) {}
 
   POOLSMITH_INLINE Reciprocals columns(int64_t i) const {
     const float* from = divisors.column_reciprocals + i;

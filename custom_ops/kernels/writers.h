@@ -63,7 +63,8 @@ void write_output(const Acc* values, int64_t count, const Output& y, int64_t off
     if (values == to(Acc{})) return;
     if (is_byte(y.type)) return write_codes(values, count, y, to(uint8_t{}));
     if (y.type == DType::kHalf) {
-      return transform(values, count, to(uint16_t{}), [](V v) { return to_half(convert<float>(v)); });
+      return transform(values, count, to(uint16_t{}),
+                       [](V v) { return to_half(convert<float>(v)); });
     }
     if (y.type == DType::kFloat) {
       return transform(values, count, to(float{}), [](V v) { return convert<float>(v); });

@@ -25,29 +25,34 @@ constexpr int kDefaultMemory = 0;
 struct CustomOp;
 
 // X(slot, name, result, parameters...)
-#define POOLSMITH_ORT_FUNCTIONS(X) \
-  X(0, CreateStatus, OrtStatus*, int, const char*) \
-  X(2, GetErrorMessage, const char*, const OrtStatus*) \
-  X(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**) \
-  X(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const CustomOp*) \
-  X(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*) \
-  X(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**) \
-  X(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*) \
-  X(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*) \
-  X(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t) \
-  X(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**) \
-  X(85, KernelInfoGetAttribute_float, OrtStatus*, const OrtKernelInfo*, const char*, float*) \
-  X(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*) \
-  X(87, KernelInfoGetAttribute_string, OrtStatus*, const OrtKernelInfo*, const char*, char*, size_t*) \
-  X(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**) \
-  X(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**) \
-  X(93, ReleaseStatus, void, OrtStatus*) \
-  X(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*) \
-  X(130, AddSessionConfigEntry, OrtStatus*, OrtSessionOptions*, const char*, const char*) \
-  X(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, size_t*) \
-  X(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*) \
-  X(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*) \
-  X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*)
+#define POOLSMITH_ORT_FUNCTIONS(X)                                                                 \
+  X(0, CreateStatus, OrtStatus*, int, const char*)                                                 \
+  X(2, GetErrorMessage, const char*, const OrtStatus*)                                             \
+  X(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**)                        \
+  X(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const CustomOp*)                       \
+  X(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                     \
+  X(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                       \
+  X(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*)                  \
+  X(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                 \
+  X(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)             \
+  X(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)           \
+  X(85, KernelInfoGetAttribute_float, OrtStatus*, const OrtKernelInfo*, const char*, float*)       \
+  X(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)     \
+  X(87, KernelInfoGetAttribute_string, OrtStatus*, const OrtKernelInfo*, const char*, char*,       \
+    size_t*)                                                                                       \
+  X(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)     \
+  X(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t,    \
+    OrtValue**)                                                                                    \
+  X(93, ReleaseStatus, void, OrtStatus*)                                                           \
+  X(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*)                           \
+  X(130, AddSessionConfigEntry, OrtStatus*, OrtSessionOptions*, const char*, const char*)          \
+  X(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, \
+    size_t*)                                                                                       \
+  X(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*,         \
+    int64_t*, size_t*)                                                                             \
+  X(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*)           \
+  X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t),  \
+    size_t, size_t, void*)
 
 using Slot = void (*)();
 
@@ -57,7 +62,8 @@ struct Api {
 #undef POOLSMITH_MEMBER
 
   static Api from_table(const Slot* table) {
-#define POOLSMITH_LOOK_UP(slot, name, Result, ...) reinterpret_cast<Result (*)(__VA_ARGS__)>(table[slot]),
+#define POOLSMITH_LOOK_UP(slot, name, Result, ...) \
+  reinterpret_cast<Result (*)(__VA_ARGS__)>(table[slot]),
     return {POOLSMITH_ORT_FUNCTIONS(POOLSMITH_LOOK_UP)};
 #undef POOLSMITH_LOOK_UP
   }

@@ -31,10 +31,13 @@ class Operator : public CustomOp {
     GetName = [](const CustomOp* op) { return of(op).name.c_str(); };
     GetExecutionProviderType = [](const CustomOp*) { return "CPUExecutionProvider"; };
     GetInputType = [](const CustomOp* op, size_t i) { return static_cast<int>(of(op).inputs[i]); };
-    GetOutputType = [](const CustomOp* op, size_t i) { return static_cast<int>(of(op).outputs[i]); };
+    GetOutputType = [](const CustomOp* op, size_t i) {
+      return static_cast<int>(of(op).outputs[i]);
+    };
     GetInputTypeCount = [](const CustomOp* op) { return of(op).inputs.size(); };
     GetOutputTypeCount = [](const CustomOp* op) { return of(op).outputs.size(); };
-    GetInputCharacteristic = GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
+    GetInputCharacteristic =
+        GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
     GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
     CreateKernelV2 = create;
     KernelComputeV2 = compute;
@@ -42,9 +45,12 @@ class Operator : public CustomOp {
   }
 
  private:
-  static const Signature& of(const CustomOp* op) { return static_cast<const Operator*>(op)->signature_; }
+  static const Signature& of(const CustomOp* op) {
+    return static_cast<const Operator*>(op)->signature_;
+  }
 
-  static OrtStatus* create(const CustomOp* op, const Slot*, const OrtKernelInfo* info, void** kernel) {
+  static OrtStatus* create(const CustomOp* op, const Slot*, const OrtKernelInfo* info,
+                           void** kernel) {
     return as_status([&] {
       const Signature& signature = of(op);
       const Attributes attributes(info);
@@ -55,7 +61,9 @@ class Operator : public CustomOp {
 
   static OrtStatus* compute(void* state, OrtKernelContext* context) {
     const Kernel& kernel = *static_cast<const Kernel*>(state);
-    return as_status([&] { kernel.compute(Call(context, kernel.signature.outputs, kernel.set, kernel.explain)); });
+    return as_status([&] {
+      kernel.compute(Call(context, kernel.signature.outputs, kernel.set, kernel.explain));
+    });
   }
 
   Signature signature_;
@@ -81,7 +89,8 @@ OrtStatus* refuse_old_runtime(const ApiBase& base) {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const ApiBase* base) {
+extern "C" __attribute__((visibility("default"))) OrtStatus* RegisterCustomOps(
+    OrtSessionOptions* options, const ApiBase* base) {
   const Slot* table = base->GetApi(kApiVersion);
   if (!table) return refuse_old_runtime(*base);
   [[maybe_unused]] static const Api& once = api = Api::from_table(table);

@@ -19,7 +19,8 @@ const void* one_element(const Tensor& tensor, const char* name) {
 
 int zero_point(const Tensor& tensor, const char* name) {
   const void* code = one_element(tensor, name);
-  return tensor.type == DType::kInt8 ? *static_cast<const int8_t*>(code) : *static_cast<const uint8_t*>(code);
+  return tensor.type == DType::kInt8 ? *static_cast<const int8_t*>(code)
+                                     : *static_cast<const uint8_t*>(code);
 }
 
 }  // namespace
@@ -55,7 +56,8 @@ int64_t Attributes::integer(const char* name, int64_t otherwise) const {
 
 bool Attributes::flag(const char* name, bool otherwise) const {
   const int64_t value = integer(name, otherwise);
-  if (value != 0 && value != 1) refuse_attribute(name, "must be 0 or 1, got " + std::to_string(value));
+  if (value != 0 && value != 1)
+    refuse_attribute(name, "must be 0 or 1, got " + std::to_string(value));
   return value;
 }
 
@@ -133,7 +135,8 @@ void Call::read_quantization(Operands& job) const {
 
 Threads Call::threads() const {
   const auto run = [](const void* context, Threads::Task task, size_t count, void* state) {
-    check(api.KernelContext_ParallelFor(static_cast<const OrtKernelContext*>(context), task, count, 0, state));
+    check(api.KernelContext_ParallelFor(static_cast<const OrtKernelContext*>(context), task, count,
+                                        0, state));
   };
   return {run, context_};
 }

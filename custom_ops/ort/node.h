@@ -44,7 +44,8 @@ struct Tensor : Input {
 
 class Call {
  public:
-  Call(OrtKernelContext* context, const std::vector<DType>& output_types, const InstructionSet& set, bool explain)
+  Call(OrtKernelContext* context, const std::vector<DType>& output_types, const InstructionSet& set,
+       bool explain)
       : context_(context), output_types_(output_types), set_(set), explain_(explain) {}
 
   Tensor input(size_t index) const;
@@ -57,7 +58,9 @@ class Call {
 
   template <class Job>
   void run(const Job& job) const {
-    if (explain_) throw Error(std::string("kernel=") + set_.name + "/" + set_.table<Job>().kernel_name(job) + ";");
+    if (explain_)
+      throw Error(std::string("kernel=") + set_.name + "/" + set_.table<Job>().kernel_name(job) +
+                  ";");
     set_.table<Job>().run(job, threads());
   }
 

@@ -13,7 +13,8 @@ struct Form {
   bool quantized = false;
 
   bool channels_last(const Attributes& attributes) const {
-    return layout == Layout::kByAttribute ? attributes.flag("channels_last") : layout == Layout::kChannelsLast;
+    return layout == Layout::kByAttribute ? attributes.flag("channels_last")
+                                          : layout == Layout::kChannelsLast;
   }
 };
 

@@ -5,7 +5,8 @@
 namespace poolsmith::ort {
 namespace {
 
-PoolJob job_of(PoolKind kind, Power power = {}, Root root = {}, WithInput with_input = WithInput::kNothing) {
+PoolJob job_of(PoolKind kind, Power power = {}, Root root = {},
+               WithInput with_input = WithInput::kNothing) {
   PoolJob job;
   job.kind = kind;
   job.power = power;
@@ -34,9 +35,8 @@ void run_pool(const Call& call, const Windows& windows, PoolJob job, bool quanti
 }
 
 Compute pool(const Attributes& attributes, Form form, const PoolJob& job) {
-  return [=, windows = Windows::sliding(attributes, form.channels_last(attributes))](const Call& call) {
-    run_pool(call, windows, job, form.quantized);
-  };
+  return [=, windows = Windows::sliding(attributes, form.channels_last(attributes))](
+             const Call& call) { run_pool(call, windows, job, form.quantized); };
 }
 
 }  // namespace
@@ -71,7 +71,8 @@ Compute root_mean_square_pool(const Attributes& attributes, Form form) {
 }
 
 Compute power_mean_pool(const Attributes& attributes, Form) {
-  return [windows = Windows::sliding(attributes, false), kind = mean_kind(attributes)](const Call& call) {
+  return [windows = Windows::sliding(attributes, false),
+          kind = mean_kind(attributes)](const Call& call) {
     const Root root{call.scalar(3, "root"), call.scalar(2, "gain")};
     run_pool(call, windows, job_of(kind, {call.scalar(1, "p")}, root));
   };
@@ -99,7 +100,8 @@ Compute max_pool_with_indices(const Attributes& attributes, Form) {
 }
 
 Compute structural_similarity(const Attributes& attributes, Form) {
-  return [windows = Windows::sliding(attributes, false), kind = mean_kind(attributes)](const Call& call) {
+  return [windows = Windows::sliding(attributes, false),
+          kind = mean_kind(attributes)](const Call& call) {
     const Tensor x = call.input(0), other = call.input(1);
     if (!(x.shape == other.shape)) throw Error("inputs 'x' and 'other' must have the same shape");
     Shape shape;
@@ -110,7 +112,8 @@ Compute structural_similarity(const Attributes& attributes, Form) {
     if (g.height.may_have_empty_window() || g.width.may_have_empty_window()) {
       refuse_attribute("pads", "must leave data in every window");
     }
-    call.run(SimilarityJob{x.as<float>(), other.as<float>(), y, call.scalar(2, "c1"), call.scalar(3, "c2"), kind, g});
+    call.run(SimilarityJob{x.as<float>(), other.as<float>(), y, call.scalar(2, "c1"),
+                           call.scalar(3, "c2"), kind, g});
   };
 }
 
@@ -118,7 +121,8 @@ Compute structural_similarity(const Attributes& attributes, Form) {
 Compute lrn(const Attributes& attributes, Form) {
   const int64_t size = attributes.integer("size", 0);
   require_window_value("size", size, 1);
-  const Root root{-attributes.real("beta", 0.75f), attributes.real("alpha", 1e-4f), attributes.real("bias", 1)};
+  const Root root{-attributes.real("beta", 0.75f), attributes.real("alpha", 1e-4f),
+                  attributes.real("bias", 1)};
   return [=](const Call& call) {
     const Tensor x = call.input(0);
     if (x.shape.rank < 2) throw Error("the input needs a channel axis");
@@ -127,7 +131,8 @@ Compute lrn(const Attributes& attributes, Form) {
     job.y = call.output(0, x.shape);
     if (x.shape.elements() == 0) return;
     const Axis channels = Axis::sliding({size, 1, 1, (size - 1) / 2, size / 2}, x.shape[1]);
-    job.geometry = PoolGeometry::of(x.shape[0], &channels, 1, x.shape.elements(2, x.shape.rank)).simplified();
+    job.geometry =
+        PoolGeometry::of(x.shape[0], &channels, 1, x.shape.elements(2, x.shape.rank)).simplified();
     call.run(job);
   };
 }
@@ -140,8 +145,13 @@ Compute where(const Attributes&, Form) {
       if (operand.shape.elements() == 1 && operand.shape.rank <= mask.shape.rank) return 0;
       throw Error("inputs 'x' and 'other' must each have the mask's shape, or one element");
     };
-    const SelectJob job{mask.as<uint8_t>(), x.as<float>(), other.as<float>(),
-                        static_cast<float*>(call.output(0, mask.shape).data), mask.shape.elements(), step(x), step(other)};
+    const SelectJob job{mask.as<uint8_t>(),
+                        x.as<float>(),
+                        other.as<float>(),
+                        static_cast<float*>(call.output(0, mask.shape).data),
+                        mask.shape.elements(),
+                        step(x),
+                        step(other)};
     if (job.size > 0) call.run(job);
   };
 }

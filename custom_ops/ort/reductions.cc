@@ -4,7 +4,9 @@
 namespace poolsmith::ort {
 namespace {
 
-constexpr AxisSet axis_range(int first, int last) { return (AxisSet{1} << last) - (AxisSet{1} << first); }
+constexpr AxisSet axis_range(int first, int last) {
+  return (AxisSet{1} << last) - (AxisSet{1} << first);
+}
 
 // Which axes a node reduces, for an input of any rank.
 class Axes {
@@ -26,7 +28,8 @@ class Axes {
     AxisSet axes = 0;
     for (int64_t axis : listed_) {
       if (axis < -rank || axis >= rank) {
-        refuse_attribute("axes", "has " + std::to_string(axis) + ", outside an input of rank " + std::to_string(rank));
+        refuse_attribute("axes", "has " + std::to_string(axis) + ", outside an input of rank " +
+                                     std::to_string(rank));
       }
       axes |= AxisSet{1} << (axis < 0 ? axis + rank : axis);
     }
@@ -66,7 +69,8 @@ bool prepare(Job& job, const Call& call, const Tensor& x, const Axes& axes, cons
   return shape.elements() > 0;
 }
 
-void run_reduction(const Call& call, const Axes& axes, ReduceKind kind, Power power, Root root, bool quantized) {
+void run_reduction(const Call& call, const Axes& axes, ReduceKind kind, Power power, Root root,
+                   bool quantized) {
   const Tensor x = call.input(0);
   ReduceJob job;
   job.kind = kind;
@@ -81,14 +85,17 @@ Compute reduce(const Axes& axes, Form form, ReduceKind kind, Power power = {}, R
   return [=](const Call& call) { run_reduction(call, axes, kind, power, root, form.quantized); };
 }
 
-// Refuses a tensor that, broadcast against x, does not have x's sizes on [first, last) and 1 elsewhere.
-const float* along_axes(const Tensor& tensor, const char* name, const Shape& x, int first, int last) {
+// Refuses a tensor that, broadcast against x, does not have x's sizes on [first, last) and 1
+// elsewhere.
+const float* along_axes(const Tensor& tensor, const char* name, const Shape& x, int first,
+                        int last) {
   bool fits = tensor.shape.rank <= x.rank;
   for (int axis = 0; fits && axis < x.rank; ++axis) {
     const int own = axis - (x.rank - tensor.shape.rank);
     fits = (own < 0 ? 1 : tensor.shape[own]) == (axis >= first && axis < last ? x[axis] : 1);
   }
-  if (!fits) throw Error(std::string("input '") + name + "' has the wrong shape for attribute 'axes'");
+  if (!fits)
+    throw Error(std::string("input '") + name + "' has the wrong shape for attribute 'axes'");
   return tensor.as<float>();
 }
 
@@ -109,7 +116,9 @@ Compute normalization(const Attributes& attributes, bool affine) {
 }  // namespace
 
 Create reduction(ReduceKind kind, Power power, Root root) {
-  return [=](const Attributes& attributes, Form form) { return reduce(Axes(attributes), form, kind, power, root); };
+  return [=](const Attributes& attributes, Form form) {
+    return reduce(Axes(attributes), form, kind, power, root);
+  };
 }
 
 Compute global_max_pool(const Attributes& attributes, Form form) {
@@ -127,7 +136,8 @@ Compute global_lp_pool(const Attributes& attributes, Form form) {
 
 Compute reduce_power_mean(const Attributes& attributes, Form) {
   return [axes = Axes(attributes)](const Call& call) {
-    run_reduction(call, axes, ReduceKind::kMean, {call.scalar(1, "p")}, {call.scalar(2, "root")}, false);
+    run_reduction(call, axes, ReduceKind::kMean, {call.scalar(1, "p")}, {call.scalar(2, "root")},
+                  false);
   };
 }
 
@@ -143,16 +153,22 @@ Compute moments(const Attributes& attributes, Form) {
 
 Compute normalize(const Attributes& attributes, Form) { return normalization(attributes, false); }
 
-Compute affine_normalize(const Attributes& attributes, Form) { return normalization(attributes, true); }
+Compute affine_normalize(const Attributes& attributes, Form) {
+  return normalization(attributes, true);
+}
 
 Compute masked_mean(const Attributes& attributes, Form) {
   return [axes = Axes(attributes)](const Call& call) {
     const Tensor x = call.input(0);
     const Shape shape = axes.output_shape(x.shape);
     const auto [first, last] = axes.adjacent(x.shape.rank);
-    const MaskedMeanJob job{x.as<float>(), along_axes(call.input(1), "mask", x.shape, 0, last),
-                            static_cast<float*>(call.output(0, shape).data), x.shape.elements(0, first),
-                            x.shape.elements(first, last), x.shape.elements(last, x.shape.rank), call.scalar(2, "least_count")};
+    const MaskedMeanJob job{x.as<float>(),
+                            along_axes(call.input(1), "mask", x.shape, 0, last),
+                            static_cast<float*>(call.output(0, shape).data),
+                            x.shape.elements(0, first),
+                            x.shape.elements(first, last),
+                            x.shape.elements(last, x.shape.rank),
+                            call.scalar(2, "least_count")};
     if (shape.elements() > 0) call.run(job);
   };
 }

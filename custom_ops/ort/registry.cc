@@ -34,12 +34,15 @@ std::vector<Signature> all_signatures() {
       {"ReducePowerMean", {kFloat, kFloat, kFloat}, {kFloat}, reduce_power_mean},
       {"MaskedMean", {kFloat, kFloat, kFloat}, {kFloat}, masked_mean},
   };
-  const auto plain = [&](const std::string& name, const Types& types, const Create& create, Layout layout = Layout::kChannelsFirst) {
+  const auto plain = [&](const std::string& name, const Types& types, const Create& create,
+                         Layout layout = Layout::kChannelsFirst) {
     for (DType type : types) all.push_back({name, {type}, {type}, create, {layout}});
   };
-  const auto quantized = [&](const std::string& name, const Create& create, Layout layout = Layout::kChannelsFirst) {
+  const auto quantized = [&](const std::string& name, const Create& create,
+                             Layout layout = Layout::kChannelsFirst) {
     for (DType x : bytes) {
-      for (DType y : bytes) all.push_back({name, {x, kFloat, x, kFloat, y}, {y}, create, {layout, true}});
+      for (DType y : bytes)
+        all.push_back({name, {x, kFloat, x, kFloat, y}, {y}, create, {layout, true}});
     }
   };
   const auto pool = [&](const std::string& name, const Types& types, const Create& create) {
@@ -56,7 +59,8 @@ std::vector<Signature> all_signatures() {
   pool("GlobalAveragePool", floats, global_average_pool);
   pool("GlobalLpPool", floats, global_lp_pool);
   plain("MinPool", floats, min_pool);
-  for (DType type : floats + bytes) all.push_back({"MaxPoolWithIndices", {type}, {type, kInt64}, max_pool_with_indices});
+  for (DType type : floats + bytes)
+    all.push_back({"MaxPoolWithIndices", {type}, {type, kInt64}, max_pool_with_indices});
   quantized("QLinearAveragePool", average_pool, Layout::kByAttribute);
   quantized("QLinearGlobalAveragePool", global_average_pool, Layout::kByAttribute);
 

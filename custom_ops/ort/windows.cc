@@ -16,11 +16,13 @@ std::vector<int64_t> sizes(const Attributes& attributes, const char* name) {
 }
 
 // The least value is also the default.
-std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, size_t count, int64_t least) {
+std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, size_t count,
+                              int64_t least) {
   const std::vector<int64_t> values = attributes.integers(name);
   if (values.empty()) return std::vector<int64_t>(count, least);
   if (values.size() != count) {
-    refuse_attribute(name, "needs " + to_string(count) + " values to match kernel_shape, got " + to_string(values.size()));
+    refuse_attribute(name, "needs " + to_string(count) + " values to match kernel_shape, got " +
+                               to_string(values.size()));
   }
   for (int64_t value : values) require_window_value(name, value, least);
   return values;
@@ -30,7 +32,8 @@ std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, si
 
 void require_window_value(const char* name, int64_t value, int64_t least) {
   if (value >= least && value <= kMaxWindowValue) return;
-  refuse_attribute(name, "must be between " + to_string(least) + " and " + to_string(kMaxWindowValue) + ", got " + to_string(value));
+  refuse_attribute(name, "must be between " + to_string(least) + " and " +
+                             to_string(kMaxWindowValue) + ", got " + to_string(value));
 }
 
 Windows Windows::sliding(const Attributes& attributes, bool channels_last) {
@@ -69,8 +72,9 @@ Windows Windows::adaptive(const Attributes& attributes) {
 PoolGeometry Windows::place(const Shape& input, Shape& output) const {
   const int rank = windows_.size() + bins_.size(), first = channels_last_ ? 1 : 2;
   if (input.rank != rank + 2) {
-    refuse_attribute(bins_.empty() ? "kernel_shape" : "output_size",
-                     "has " + to_string(rank) + " values, but the input has rank " + to_string(input.rank));
+    refuse_attribute(
+        bins_.empty() ? "kernel_shape" : "output_size",
+        "has " + to_string(rank) + " values, but the input has rank " + to_string(input.rank));
   }
   Axis axes[kMaxSpatialAxes];
   output = input;
@@ -81,8 +85,10 @@ PoolGeometry Windows::place(const Shape& input, Shape& output) const {
     elements *= output.sizes[first + i] = axes[i].out;
   }
   // Only padding or bins can make an output that no memory holds.
-  if (elements > 0x1p40) refuse_attribute(bins_.empty() ? "pads" : "output_size", "makes the output too large");
-  return PoolGeometry::of(input.elements(0, first), axes, rank, input.elements(first + rank, input.rank));
+  if (elements > 0x1p40)
+    refuse_attribute(bins_.empty() ? "pads" : "output_size", "makes the output too large");
+  return PoolGeometry::of(input.elements(0, first), axes, rank,
+                          input.elements(first + rank, input.rank));
 }
 
 }  // namespace poolsmith::ort

@@ -13,10 +13,28 @@ struct Piece {
   int64_t first, length;
 };
 
-// The cheapest length for the next rung, in runs of this one, when `runs` are left to cover.
-int choose_radix(int64_t runs) {
-  if (runs < 12) return runs % 2 == 0 ? 2 : 3;
-  return runs > 20 && (runs % 5 == 0 || runs <= 25) ? 5 : 4;
+struct Choice {
+  int radix, cost;
+};
+
+// The cheapest length for the next rung, in runs of this one, when `runs` and `leftovers` shorter
+// pieces remain. The cost is in loads.
+Choice choose(int64_t runs, int leftovers, bool repeats_are_harmless) {
+  constexpr int kTaps = Ladder::kMaxTaps, kCostOfAPass = 3, kLongestSearch = 160;
+  if (runs <= kTaps) {
+    const int pieces = runs + leftovers, extra_passes = (pieces - 2) / (kTaps - 1);
+    return {0, pieces + extra_passes * (kCostOfAPass + 1)};
+  }
+  if (runs > kLongestSearch) return {4, 0};
+  Choice best{0, INT32_MAX};
+  for (const int radix : {4, 5, 3, 2}) {
+    const int count = runs, rest = count % radix;
+    const Choice above = repeats_are_harmless ? choose(count / radix + (rest > 0), 0, true)
+                                              : choose(count / radix, leftovers + rest, false);
+    const int cost = radix + kCostOfAPass + above.cost;
+    if (cost < best.cost) best = {radix, cost};
+  }
+  return best;
 }
 
 }  // namespace
@@ -29,7 +47,8 @@ Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless) {
     const int64_t length = pieces[count - 1].first + pieces[count - 1].length - first;
     step.count = count;
     step.reach = (length - 1) * spacing;
-    for (int i = 0; i < count; ++i) step.taps[i] = {pieces[i].rung, (pieces[i].first - first) * spacing};
+    for (int i = 0; i < count; ++i)
+      step.taps[i] = {pieces[i].rung, (pieces[i].first - first) * spacing};
     return Piece{rungs_ + 1, first, length};
   };
 
@@ -39,11 +58,11 @@ Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless) {
   int head = kMaxPieces;
   int64_t length = 1, runs = cells;
   while (runs > kMaxTaps) {
-    const int radix = choose_radix(runs);
+    const int radix = choose(runs, kMaxPieces - head, repeats_are_harmless).radix;
     for (; !repeats_are_harmless && runs % radix; --runs) {
       pieces[--head] = {rungs_, (runs - 1) * length, length};
     }
-    Piece parts[kMaxTaps];
+    Piece parts[kMaxTaps] = {};
     for (int i = 0; i < radix; ++i) parts[i] = {rungs_, i * length, length};
     length = join(parts, radix).length;
     runs = ceil_div(runs, radix);

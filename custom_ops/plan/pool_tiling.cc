@@ -17,7 +17,8 @@ bool PoolTiling::takes_spans(const PoolGeometry& g) {
   return width.adaptive || width.stride > kMaxSlidingStride || is_mostly_padding || shares_little;
 }
 
-PoolTiling::PoolTiling(const PoolGeometry& geometry, int64_t element_size, int64_t lanes_, bool staged)
+PoolTiling::PoolTiling(const PoolGeometry& geometry, int64_t element_size, int64_t lanes_,
+                       bool staged)
     : g(geometry), lanes(lanes_) {
   const Axis &width = g.width, &height = g.height;
   by_spans = takes_spans(g);
@@ -33,14 +34,17 @@ PoolTiling::PoolTiling(const PoolGeometry& geometry, int64_t element_size, int64
   if (tile_columns > 4 * lanes) tile_columns = std::min(round_up(tile_columns, lanes), width.out);
   tiles = ceil_div(width.out, tile_columns);
   const int64_t covered = (tile_columns - 1) * width.stride + width.extent();
-  max_pitch = round_up((by_spans ? std::min(covered, width.in) : covered) * g.inner + overrun() + 1, lanes);
+  max_pitch =
+      round_up((by_spans ? std::min(covered, width.in) : covered) * g.inner + overrun() + 1, lanes);
 
   const int64_t pitch_bytes = std::max(max_pitch, tile_columns * g.inner) * element_size;
-  strip_rows = std::clamp<int64_t>(kStripBytes / pitch_bytes, 1, std::min(height.out, kMaxBandRows));
+  strip_rows =
+      std::clamp<int64_t>(kStripBytes / pitch_bytes, 1, std::min(height.out, kMaxBandRows));
   // Rows that neighbouring bands share are read by both, which matters once reading does work.
   const int64_t shared = ceil_div(tall, height.stride);
   const int64_t wanted = by_pivots ? shared : staged ? 8 * (shared - 1) : 1;
-  const int64_t room = std::clamp<int64_t>(kBandBytes / pitch_bytes, std::min<int64_t>(shared, 64), kMaxBandRows);
+  const int64_t room =
+      std::clamp<int64_t>(kBandBytes / pitch_bytes, std::min<int64_t>(shared, 64), kMaxBandRows);
   band_rows = std::min(std::max(strip_rows, std::min(wanted, room)), height.out);
   bands = ceil_div(height.out, band_rows);
   band_input_rows = std::min((band_rows - 1) * height.stride + height.extent(), height.in);

@@ -8,7 +8,7 @@ namespace poolsmith {
 // Output columns [first, first + count) and what they read. Lengths are in elements.
 struct ColumnTile {
   int64_t first = -1, count = 0;
-  int64_t first_input = 0;  // In pixels.
+  int64_t first_input = 0;                // In pixels.
   int64_t lead = 0, data = 0, trail = 0;  // Padding, cells, padding.
   int64_t pitch = 0;                      // Between rows, which share the padding between them.
 };

@@ -12,8 +12,7 @@ constexpr int64_t kCacheLine = 64;
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t size)
-      : data_(size <= kLocalSize ? local_ : new (kAlignment) T[size]) {}
+  explicit Scratch(int64_t size) : data_(size <= kLocalSize ? local_ : new (kAlignment) T[size]) {}
   ~Scratch() {
     if (data_ != local_) ::operator delete[](data_, kAlignment);
   }

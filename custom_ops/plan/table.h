@@ -31,7 +31,9 @@ class Table {
   }
 
   bool run(const Job& job, const Threads& threads) const {
-    return std::any_of(begin_, end_, [&](const Row<Job>& row) { return row.accepts(job) && row.run(job, threads); });
+    return std::any_of(begin_, end_, [&](const Row<Job>& row) {
+      return row.accepts(job) && row.run(job, threads);
+    });
   }
 
  private:

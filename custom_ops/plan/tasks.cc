@@ -15,7 +15,9 @@ struct Run {
   std::atomic<bool> stopped{false}, failed{false};
   std::exception_ptr failure{};
 
-  int64_t boundary(int64_t task) const { return items / tasks * task + items % tasks * task / tasks; }
+  int64_t boundary(int64_t task) const {
+    return items / tasks * task + items % tasks * task / tasks;
+  }
 };
 
 void run_task(void* state, size_t task) noexcept {

@@ -3,7 +3,7 @@
 namespace poolsmith {
 
 Axis Axis::sliding(const Window& window, int64_t size) {
-  Axis axis{size, 0, window.kernel, window.stride, window.dilation, window.pad_begin,
+  Axis axis{size,          0, window.kernel, window.stride, window.dilation, window.pad_begin,
             window.pad_end};
   if (window.padding != Padding::kExplicit) {
     axis.out = ceil_div(size, axis.stride);

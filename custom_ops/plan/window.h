@@ -43,7 +43,9 @@ struct Axis {
   int64_t start(int64_t window) const { return window * stride - pad_begin; }
 
   // The sliding windows in [first_inside(), end_inside()) touch no padding. No bins count.
-  int64_t first_inside() const { return adaptive ? out : std::min(out, ceil_div(pad_begin, stride)); }
+  int64_t first_inside() const {
+    return adaptive ? out : std::min(out, ceil_div(pad_begin, stride));
+  }
   int64_t end_inside() const {
     const int64_t room = in + pad_begin - extent();
     return room < 0 ? first_inside() : std::clamp(room / stride + 1, first_inside(), out);

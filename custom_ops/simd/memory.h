@@ -41,7 +41,8 @@ struct Partial {
     V v{};
 #if defined(__AVX512F__)
     const uint64_t bytes = _bzhi_u64(~uint64_t{0}, count * sizeof(T));
-    if constexpr (sizeof v == 64 && sizeof(T) >= 4) return (V)_mm512_maskz_loadu_epi32(words<T>(), from);
+    if constexpr (sizeof v == 64 && sizeof(T) >= 4)
+      return (V)_mm512_maskz_loadu_epi32(words<T>(), from);
     if constexpr (sizeof v == 64) return (V)_mm512_maskz_loadu_epi8(bytes, from);
     if constexpr (sizeof v == 32) return (V)_mm256_maskz_loadu_epi8(bytes, from);
     if constexpr (sizeof v == 16) return (V)_mm_maskz_loadu_epi8(bytes, from);
@@ -51,8 +52,8 @@ struct Partial {
     }
 #elif defined(__ARM_FEATURE_SVE_BITS)
     if constexpr (sizeof v == kVectorBytes) {
-      const Vec<uint8_t> bytes = svld1_u8(svwhilelt_b8_u64(0, count * sizeof(T)),
-                                          reinterpret_cast<const uint8_t*>(from));
+      const Vec<uint8_t> bytes =
+          svld1_u8(svwhilelt_b8_u64(0, count * sizeof(T)), reinterpret_cast<const uint8_t*>(from));
       return (V)bytes;
     }
 #endif
@@ -145,8 +146,11 @@ POOLSMITH_INLINE void sweep(int64_t size, const F& body) {
   }
 }
 
-// Into L2: L1 is too small to hold what comes next beside what is in use.
-POOLSMITH_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+template <class T>
+POOLSMITH_INLINE void prefetch(const T* from, int count) {
+#pragma GCC unroll 2
+  for (int i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+}
 
 template <class T>
 __attribute__((noinline)) void fill(T* to, int64_t size, T value) {

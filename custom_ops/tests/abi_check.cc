@@ -31,10 +31,13 @@ auto respell(Result (*)(Parameters...)) -> Ours<Result> (*)(Ours<Parameters>...)
 
 #define SAME_TYPE(Official, Own, name) \
   static_assert(std::is_same_v<decltype(respell(Official::name)), decltype(Own::name)>);
-#define SAME_PLACE(Official, Own, name) static_assert(offsetof(Official, name) == offsetof(Own, name));
-#define SAME_MEMBER(Official, Own, name) SAME_PLACE(Official, Own, name) SAME_TYPE(Official, Own, name)
-#define SAME_FUNCTION(slot, name, ...) \
-  static_assert(offsetof(OrtApi, name) == slot * sizeof(ours::Slot)); SAME_TYPE(OrtApi, ours::Api, name)
+#define SAME_PLACE(Official, Own, name) \
+  static_assert(offsetof(Official, name) == offsetof(Own, name));
+#define SAME_MEMBER(Official, Own, name) \
+  SAME_PLACE(Official, Own, name) SAME_TYPE(Official, Own, name)
+#define SAME_FUNCTION(slot, name, ...)                                \
+  static_assert(offsetof(OrtApi, name) == slot * sizeof(ours::Slot)); \
+  SAME_TYPE(OrtApi, ours::Api, name)
 #define SAME_CALLBACK(name) SAME_MEMBER(OrtCustomOp, ours::CustomOp, name)
 
 POOLSMITH_ORT_FUNCTIONS(SAME_FUNCTION)

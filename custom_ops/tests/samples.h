@@ -34,11 +34,13 @@ class Chance {
 // It starts off any vector boundary and ends with its allocation, where a sanitizer watches.
 class Sample {
  public:
-  Sample(DType type, int64_t size) : type_(type), size_(size), bytes_(new char[(size + 1) * size_of(type)]) {}
+  Sample(DType type, int64_t size)
+      : type_(type), size_(size), bytes_(new char[(size + 1) * size_of(type)]) {}
 
   // Small whole numbers, which every type holds exactly, and sometimes a NaN.
   Sample(DType type, int64_t size, Chance& chance, bool with_nan = false) : Sample(type, size) {
-    for (int64_t i = 0; i < size; ++i) set(i, chance.between(0, 200) - (type == DType::kUint8 ? 0 : 100));
+    for (int64_t i = 0; i < size; ++i)
+      set(i, chance.between(0, 200) - (type == DType::kUint8 ? 0 : 100));
     if (with_nan && size && type == DType::kFloat) as<float>()[chance.between(0, size - 1)] = NAN;
   }
 
@@ -51,13 +53,20 @@ class Sample {
 
   double operator[](int64_t i) const {
     switch (type_) {
-      case DType::kFloat: return as<float>()[i];
-      case DType::kDouble: return as<double>()[i];
-      case DType::kHalf: return from_half(as<uint16_t>()[i]);
-      case DType::kInt8: return as<int8_t>()[i];
-      case DType::kInt32: return as<int32_t>()[i];
-      case DType::kInt64: return as<int64_t>()[i];
-      default: return as<uint8_t>()[i];
+      case DType::kFloat:
+        return as<float>()[i];
+      case DType::kDouble:
+        return as<double>()[i];
+      case DType::kHalf:
+        return from_half(as<uint16_t>()[i]);
+      case DType::kInt8:
+        return as<int8_t>()[i];
+      case DType::kInt32:
+        return as<int32_t>()[i];
+      case DType::kInt64:
+        return as<int64_t>()[i];
+      default:
+        return as<uint8_t>()[i];
     }
   }
 
@@ -71,7 +80,8 @@ class Sample {
     if (!is_float(type_)) return got == std::trunc(right);
     if (type_ == DType::kHalf && std::fabs(right) >= 65520) right *= INFINITY;
     if (!std::isfinite(right)) return got == right || (std::isnan(got) && std::isnan(right));
-    return std::fabs(got - right) <= (type_ == DType::kHalf ? 1e-3 : 1e-5) * std::fmax(scale, std::fabs(right));
+    return std::fabs(got - right) <=
+           (type_ == DType::kHalf ? 1e-3 : 1e-5) * std::fmax(scale, std::fabs(right));
   }
 
   template <class F>
@@ -85,12 +95,23 @@ class Sample {
  private:
   void set(int64_t i, int value) {
     switch (type_) {
-      case DType::kFloat: as<float>()[i] = value; break;
-      case DType::kDouble: as<double>()[i] = value; break;
-      case DType::kHalf: as<uint16_t>()[i] = to_half(value); break;
-      case DType::kInt32: as<int32_t>()[i] = value; break;
-      case DType::kInt64: as<int64_t>()[i] = value; break;
-      default: as<uint8_t>()[i] = value;
+      case DType::kFloat:
+        as<float>()[i] = value;
+        break;
+      case DType::kDouble:
+        as<double>()[i] = value;
+        break;
+      case DType::kHalf:
+        as<uint16_t>()[i] = to_half(value);
+        break;
+      case DType::kInt32:
+        as<int32_t>()[i] = value;
+        break;
+      case DType::kInt64:
+        as<int64_t>()[i] = value;
+        break;
+      default:
+        as<uint8_t>()[i] = value;
     }
   }
 
@@ -102,7 +123,9 @@ class Sample {
 
   static double from_half(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31 ? (fraction ? NAN : INFINITY) : std::ldexp(fraction + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
+    const double size =
+        exponent == 31 ? (fraction ? NAN : INFINITY)
+                       : std::ldexp(fraction + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
     return bits >> 15 ? -size : size;
   }
 
