@@ -95,6 +95,7 @@ def _bound_session(case: Case, model: onnx.ModelProto, threads: int, library: st
     binding.bind_cpu_input("x", case.x)
     for info, array in zip(model.graph.output, outputs, strict=True):
         binding.bind_output(info.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    binding.arrays = case.x, outputs  # It holds only their addresses.
     return Entry(partial(session.run_with_iobinding, binding), lambda: outputs)
 
 

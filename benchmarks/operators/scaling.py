@@ -34,10 +34,10 @@ def scaling_table(rounds: int) -> str:
     for op in ("MaxPool", "AveragePool"):
         small, large = (_square(op, size, [1, 2, 512, 512]) for size in (15, 63))
         rows.append([f"{op} 63x63 over 15x15, on 2x512x512", _ratio(small, large, 3 * rounds)])
-    mean = Case("ReduceMean", "ReduceMean", [6, 64, 256, 256], "float32", {}, axes=[2, 3])
+    mean = Case("ReduceMean", "ReduceMean", [4, 64, 256, 256], "float32", {}, axes=[2, 3])
     for small in (_square("MaxPool", 3, mean.shape, stride=2), mean):
         large = replace(small, shape=[10 * small.shape[0], *small.shape[1:]])
-        rows.append([f"{small.op} on 1 GB over 100 MB", _ratio(small, large, 3)])
+        rows.append([f"{small.op} on 640 MB over 64 MB", _ratio(small, large, 3)])
     for tiny in (_square("MaxPool", 3, [1, 1, 4, 4]), replace(mean, shape=[1, 1, 4, 4])):
         rows.append([f"{tiny.op} on 4x4, against the stock node", _added_to_a_call(tiny, rounds)])
     return table(["measure", "result"], rows)

@@ -16,10 +16,12 @@ ReduceGeometry ReduceGeometry::of(const Shape& shape, AxisSet axes) {
   geometry.rows = take_run(true);
   geometry.batch = take_run(false);
   int64_t stride = geometry.batch * geometry.rows * geometry.inner;
-  for (bool reduced = true; axis >= 0; reduced = !reduced) {
+  bool reduced = true;
+  while (axis >= 0) {
     const int64_t size = take_run(reduced);
     (reduced ? geometry.slabs : geometry.groups).add_outer(size, stride);
     stride *= size;
+    reduced = !reduced;
   }
   return geometry;
 }

@@ -35,7 +35,7 @@ constexpr int64_t kMaxTasks = 256;
 constexpr int64_t task_count(int64_t items, int64_t elements) {
   const int64_t worth = std::min(elements / kElementsPerTask, kMaxTasks);
   // A few tasks share out evenly among 2, 4 or 8 threads only if they are as many.
-  const int64_t even = worth >= 8 ? worth / 8 * 8 : worth >= 4 ? 4 : worth >= 2 ? 2 : 1;
+  const int64_t even = worth >= 8 ? worth / 8 * 8 : worth >= 4 ? 4 : worth >= 1 ? 2 : 1;
   return std::min(items, even);
 }
 
