@@ -84,3 +84,9 @@ def test_ceil_mode_counts_windows_as_the_spec_does(kernel, stride, dilation, bef
                     pads = [{before}, {after}], ceil_mode = 1>(x)
         y = Neg(v) }}""")
     assert v.shape[2] == window.count(size)
+
+
+def test_rank_survives_a_fourier_transform():
+    v = inferred("""g (float[N, T, 1] x, int64 step, float[W] window) => (float[?, ?, ?, ?] y) {
+        spectrum = STFT(x, step, window) v = Abs(spectrum) y = Neg(v) }""")
+    assert (v.dtype, len(v.shape)) == (ir.DataType.FLOAT, 4)

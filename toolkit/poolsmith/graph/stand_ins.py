@@ -56,13 +56,15 @@ def substitute(model: onnx.ModelProto) -> None:
             _without_ceil_mode(node)
             if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):
                 node.domain = _DOMAIN
-        if any(node.domain for node in graph.node):
+        if any(node.domain or node.op_type == "STFT" for node in graph.node):
             nodes = [standard for node in graph.node for standard in _standard(node)]
             graph.ClearField("node")
             graph.node.extend(nodes)
 
 
 def _standard(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    if (node.domain, node.op_type) == ("", "STFT"):
+        return _of_rank(4, node)
     quantized_pool = node.domain == "ai.poolsmith" and node.op_type.startswith("QLinear")
     if (node.domain != "com.microsoft" and not quantized_pool) or node.op_type not in _EQUIVALENTS:
         return [node]
@@ -74,6 +76,16 @@ def _standard(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     if any(attribute.name == "channels_last" and attribute.i for attribute in node.attribute):
         return _channels_last(standard)
     return [standard]
+
+
+def _of_rank(rank: int, node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    """Unknown sizes, where ONNX would lose even the rank, for everything downstream too."""
+    noise, sizes = (f"{_DOMAIN}.{name}.{node.output[0]}" for name in ("noise", "sizes"))
+    return [
+        make_node("RandomUniform", [], [noise], shape=[rank]),
+        make_node("Cast", [noise], [sizes], to=onnx.TensorProto.INT64),
+        make_node("Reshape", [node.input[0], sizes], node.output),
+    ]
 
 
 def _channels_last(pool: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
