@@ -32,8 +32,7 @@ file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.cc)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 file(GLOB ort_sources CONFIGURE_DEPENDS ort/*.cc)
 
-set_source_files_properties(kernels/integer_passes.cc PROPERTIES
-                            COMPILE_OPTIONS "-ftree-vectorize" SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(kernels/integer_passes.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 add_library(plan OBJECT ${plan_sources})
 set(objects $<TARGET_OBJECTS:plan>)
@@ -44,9 +43,6 @@ macro(add_instruction_set name)
   add_library(${name} OBJECT ${kernel_sources})
   target_compile_definitions(${name} PRIVATE POOLSMITH_TARGET=${name})
   target_compile_options(${name} PRIVATE -fwrapv -ffp-contract=fast ${ARGN})
-  if(NOT "${name}" MATCHES sve)  # GCC 12 crashes on a precompiled arm_sve.h.
-    target_precompile_headers(${name} PRIVATE plan/table.h simd/math.h)
-  endif()
   list(APPEND objects $<TARGET_OBJECTS:${name}>)
 endmacro()
 
