@@ -31,6 +31,16 @@ def rounded_pool(mean):
     return quantized(pool)
 
 
+def rounded_row(mean):
+    """Halfway codes again, quantised on either side of a Flatten."""
+    nodes = f"q = QuantizeLinear(x, step) real = DequantizeLinear(q, step) {mean}"
+    last = "features = DequantizeLinear(row, fine) y = MatMul(features, w)"
+    scales = {"step": np.float32(0.013), "fine": np.float32(0.0065), "share": np.float32(1 / 24)}
+    return chain(
+        nodes, last, x="float[1, 500, 4, 6]", hw=np.array([2, 3]), w=normal(500, 6), **scales
+    )
+
+
 PAIRS = {
     "the same model": (cnn(), cnn()),
     "renamed": (cnn(), anonymous(cnn())),
@@ -59,6 +69,12 @@ PAIRS = {
         quantized(
             "pooled = com.microsoft.QLinearAveragePool<kernel_shape = [2, 2]>"
             "(q, step, zero, step, zero)"
+        ),
+    ),
+    "halfway codes in another shape": (
+        rounded_row("m = ReduceMean(real, hw) f = Flatten(m) row = QuantizeLinear(f, fine)"),
+        rounded_row(
+            "s = ReduceSum(real, hw) a = Mul(s, share) c = QuantizeLinear(a, fine) row = Flatten(c)"
         ),
     ),
     "quantised and converted": (

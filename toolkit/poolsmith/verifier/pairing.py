@@ -5,7 +5,7 @@ Names help where they survive, but structure and weights alone are enough.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -33,7 +33,8 @@ class Pairing:
         return (None, value) if in_b else (value, found)
 
 
-def pair(a: Subject, b: Subject) -> Pairing:
+def pair(a: Subject, b: Subject, strays: Collection[ir.Value] = ()) -> Pairing:
+    """`strays` are values of B that are known to have no counterpart."""
     signatures = Signatures()
     keys_a, keys_b = signatures.of_nodes(a), signatures.of_nodes(b)
     inputs = {value.name: value for value in a.model.graph.inputs if a.can_expose(value)}
@@ -62,7 +63,7 @@ def pair(a: Subject, b: Subject) -> Pairing:
             candidates = [fixed.get(value), guess if guess in twins else None, *twins]
             candidates += (other for other in free if other not in taken)
             other = next(filter(None, candidates), None)
-            if other and a.can_expose(other) and b.can_expose(value):
+            if other and value not in strays and a.can_expose(other) and b.can_expose(value):
                 in_a[value] = other
                 taken.add(other)
                 unchanged.update([value] if other in twins else [])

@@ -16,7 +16,7 @@ from poolsmith.specs import Array
 from poolsmith.verifier.comparison import Comparison, as_real, compare, errors_of, is_float
 from poolsmith.verifier.explanation import explain
 from poolsmith.verifier.inputs import Feeds
-from poolsmith.verifier.pairing import Pairing
+from poolsmith.verifier.pairing import Pairing, pair
 from poolsmith.verifier.result import NodeInfo, Step
 from poolsmith.verifier.rounding import nudge_scales, output_scale_index, rounding_slack
 from poolsmith.verifier.streaming import stream
@@ -61,6 +61,12 @@ class Tracer:
             walk.trace.gap = "an output is not a plain tensor"
         # Tensors of different shapes, with no consequence, were simply not counterparts.
         origins = [o for o in walk.trace.origins if o.is_comparable or o.reaches_output or o.fades]
+        # Nor were they, if only rounding is left once they are no longer paired.
+        strays = {o.value for o in origins if not o.is_comparable and not o.value.is_graph_output()}
+        if strays:
+            again = Tracer(self.a, self.b, pair(self.a, self.b, strays)).trace(feeds, fused=fused)
+            if not again.origins and not again.gap:
+                return again
         return replace(walk.trace, origins=origins)
 
 
