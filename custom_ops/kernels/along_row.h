@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/folds.h"
+#include "kernels/runs.h"
 #include "kernels/sinks.h"
 #include "plan/ladder.h"
 
@@ -70,6 +71,36 @@ void fold_taps(const typename Fold::Acc* const* taps, int count, const Lines<Sin
       count, [&](auto n) { fold_taps<Fold, decltype(n)::value>(taps, lines); });
 }
 
+// Where a vector is as long as a cache line, every unaligned tap is two loads and a shuffle is
+// cheaper. Narrower vectors do better on the ladder.
+template <class Acc>
+constexpr int kMaxRun = std::is_same_v<Acc, float> && kShiftsFreely ? 64 : 0;
+
+// Windows of kCells neighbouring cells, at a stride of 1. A row has at least a vector of them.
+template <class Fold, int kCells, class Sink>
+void fold_runs(const typename Fold::Acc* cells, const Lines<Sink>& given) {
+  constexpr int L = kLanes<typename Fold::Acc>, kHead = (kCells - 1) % L;
+  const Lines<Sink> lines = given;
+  for (int64_t r = 0; r < lines.rows; ++r, cells += lines.in_pitch) {
+    const auto store = lines.row(r);
+    Run<Fold, kCells> run;
+    if constexpr (kHead > 0) run(shift_in<kHead>(Vec<typename Fold::Acc>{}, Whole::load(cells)));
+    unroll<(kCells - 1) / L>(
+        [&](int i) POOLSMITH_INLINE_LAMBDA { run(Whole::load(cells + kHead + i * L)); });
+    sweep_once<L>(lines.windows, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+      store(i, run(at.load(cells + kCells - 1 + i)), at);
+    });
+  }
+}
+
+template <class Fold, class Sink, int... kLess>
+void fold_runs(int cells, const typename Fold::Acc* first, const Lines<Sink>& lines,
+               std::integer_sequence<int, kLess...>) {
+  using Kernel = void (*)(const typename Fold::Acc*, const Lines<Sink>&);
+  static constexpr Kernel kKernels[] = {fold_runs<Fold, kLess + 1, Sink>...};
+  kKernels[cells - 1](first, lines);
+}
+
 // Sliding windows of any width. `cells` is where the first window starts; `length` cells from
 // there hold all rows and the padding between them, and the ladder climbs them as one long row.
 // Each rung has `rung_size` cells of `spare`.
@@ -77,6 +108,17 @@ template <class Fold, class Sink>
 void fold_sliding(const Ladder& ladder, const typename Fold::Acc* cells, int64_t length,
                   typename Fold::Acc* spare, int64_t rung_size, const Lines<Sink>& lines) {
   using Acc = typename Fold::Acc;
+  if constexpr (kMaxRun<Acc> > 0) {
+    constexpr auto kRuns = std::make_integer_sequence<int, kMaxRun<Acc>>{};
+    if (ladder.is_one_run()) return fold_runs<Fold>(ladder.first_run(), cells, lines, kRuns);
+    if constexpr (Fold::kRepeatsAreHarmless) {
+      if (ladder.first_run() > 1) {
+        const Lines<AsIs<Acc>> whole{1, 0, length - ladder.first_run() + 1, 1, 1, spare, 0, {}};
+        fold_runs<Fold>(ladder.first_run(), cells, whole, kRuns);
+        cells = std::exchange(spare, spare + rung_size);
+      }
+    }
+  }
   const Acc* taps[Ladder::kMaxTaps];
   const auto aim = [&](const Ladder::Step& step) {
     for (int t = 0; t < step.count; ++t) {

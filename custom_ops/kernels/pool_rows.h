@@ -14,6 +14,10 @@ inline Watch float32_watch(const PoolJob& job) {
 bool rolling_f32(const PoolJob& job, const Threads& threads);
 bool rolling_u8(const PoolJob& job, const Threads& threads);
 
+// For centred windows at a stride of 1, on many float32 planes.
+bool suits_flat_f32(const PoolJob& job);
+bool flat_f32(const PoolJob& job, const Threads& threads);
+
 // For many small float32 planes.
 bool across_planes(const PoolJob& job, const Threads& threads);
 

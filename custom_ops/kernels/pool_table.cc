@@ -92,6 +92,7 @@ bool has_small_planes(const PoolJob& job) {
 
 constexpr Row<PoolJob> kPoolRows[] = {
     {"copy", is_copy, copy},
+    {"flat_f32", suits_flat_f32, flat_f32},
     {"across_planes", has_small_planes, across_planes},
     {"rolling_u8", rolls_in_bytes, rolling_u8},
     {"rolling_f32", rolls_in_float32, rolling_f32},

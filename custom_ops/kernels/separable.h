@@ -39,7 +39,7 @@ class SeparablePool {
     const bool staged = !stages.input_is_ready || !g.depth.is_untouched();
     const PoolTiling tiling(g, sizeof(Acc), L, staged);
     const Ladder ladder(tiling.by_spans ? 1 : g.width.kernel, g.width.dilation * g.inner,
-                        Fold::kRepeatsAreHarmless);
+                        Fold::kRepeatsAreHarmless, first_run(g, tiling));
     const int64_t items = g.outer * g.depth.out * tiling.tiles * tiling.bands;
     return for_each_range(threads, items, task_count(items, g.work()), stages.watch,
                           [&](int64_t first, int64_t last) {
@@ -48,6 +48,16 @@ class SeparablePool {
   }
 
  private:
+  // How many cells of a window are folded in registers: all, the ladder's first rung, or just one.
+  static int first_run(const PoolGeometry& g, const PoolTiling& tiling) {
+    const Axis& width = g.width;
+    const bool cells_adjoin = !tiling.by_spans && g.inner == 1 && width.dilation == 1;
+    if (!kMaxRun<Acc> || !cells_adjoin || width.kernel < 4) return 1;
+    if (width.kernel > kMaxRun<Acc>) return Fold::kRepeatsAreHarmless ? kMaxRun<Acc> / 2 : 1;
+    const int64_t last_tile_columns = width.out - (tiling.tiles - 1) * tiling.tile_columns;
+    return width.stride == 1 && last_tile_columns >= L ? width.kernel : 1;
+  }
+
   SeparablePool(const PoolJob& job, const Stages<Acc, Out>& stages, const PoolTiling& tiling,
                 const Ladder& ladder, bool staged)
       : job_(job),
@@ -191,7 +201,7 @@ class SeparablePool {
   // The row before the band's first is there for its padding.
   const int64_t band_size_ = (t_.band_rows + 1) * t_.max_pitch;
   const int64_t rung_size_ = t_.strip_rows * t_.max_pitch,
-                rungs_size_ = ladder_.rungs() * rung_size_;
+                rungs_size_ = (ladder_.rungs() + (ladder_.first_run() > 1)) * rung_size_;
   Scratch<Acc> cells_{band_size_ + rungs_size_ + (staged_ ? t_.band_input_rows * t_.max_pitch : 0)};
   Acc* const band_ = cells_.data() + t_.max_pitch;
   Acc* const rungs_ = cells_.data() + band_size_;

@@ -39,7 +39,8 @@ Choice choose(int64_t runs, int leftovers, bool repeats_are_harmless) {
 
 }  // namespace
 
-Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless) {
+Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless, int first_run)
+    : first_run_(first_run) {
   // Folds neighbouring pieces into the step being built.
   const auto join = [&](const Piece* pieces, int count) {
     Step& step = steps_[rungs_];
@@ -56,7 +57,7 @@ Ladder::Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless) {
   constexpr int kMaxPieces = kMaxSteps * kMaxTaps;
   Piece pieces[kMaxPieces];
   int head = kMaxPieces;
-  int64_t length = 1, runs = cells;
+  int64_t length = first_run, runs = ceil_div(cells, first_run);
   while (runs > kMaxTaps) {
     const int radix = choose(runs, kMaxPieces - head, repeats_are_harmless).radix;
     for (; !repeats_are_harmless && runs % radix; --runs) {

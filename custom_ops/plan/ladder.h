@@ -24,7 +24,11 @@ class Ladder {
   };
 
   // `cells` cells, `spacing` elements apart. Runs may overlap if `repeats_are_harmless`.
-  Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless);
+  // Rung 0 holds runs of `first_run` cells, which someone else has folded.
+  Ladder(int64_t cells, int64_t spacing, bool repeats_are_harmless, int first_run = 1);
+
+  int first_run() const { return first_run_; }
+  bool is_one_run() const { return first_run_ > 1 && rungs_ == 0 && steps_[0].count == 1; }
 
   // Step i < rungs() makes rung i + 1, and step rungs() gives the windows.
   int rungs() const { return rungs_; }
@@ -33,7 +37,7 @@ class Ladder {
  private:
   static constexpr int kMaxSteps = 40;  // For 2^31 cells.
   Step steps_[kMaxSteps];
-  int rungs_ = 0;
+  int first_run_, rungs_ = 0;
 };
 
 }  // namespace poolsmith

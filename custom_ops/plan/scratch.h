@@ -19,7 +19,7 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
-  T* data() { return data_; }
+  T* data() const { return data_; }
 
  private:
   static constexpr std::align_val_t kAlignment{kCacheLine};

@@ -51,14 +51,37 @@ POOLSMITH_INLINE V odds(V a, V b) {
   return every_other<1>(a, b);
 }
 
-struct NextLane {
-  static constexpr int source(int i, int) { return i + 1; }
+template <int kCount>
+struct LaterLane {
+  static constexpr int source(int i, int) { return i + kCount; }
 };
 
-// `v` without its first lane, followed by the first lane of `next`.
-template <class V>
+// `v` without its first kCount lanes, followed by as many of `next`.
+template <int kCount = 1, class V>
 POOLSMITH_INLINE V shift_in(V v, V next) {
-  return shuffle<NextLane>(v, next);
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Lane<V>) == 4 && kCount > 0) {  // GCC would keep a vector of indices.
+    return (V)_mm512_alignr_epi32((RawBits)next, (RawBits)v, kCount);
+  }
+#endif
+  return shuffle<LaterLane<kCount>>(v, next);
+}
+
+// Whether shift_in is one instruction for any count, while an unaligned load spans two cache lines.
+#if defined(__AVX512F__)
+constexpr bool kShiftsFreely = true;
+#else
+constexpr bool kShiftsFreely = false;
+#endif
+
+// The same for a count in [0, lanes] that is not a constant.
+POOLSMITH_INLINE Vec<float> shift_in(Vec<float> v, Vec<float> next, int count) {
+#if defined(__AVX512F__)
+  return _mm512_permutex2var_ps(v, (RawBits)(lane_numbers<Vec<int32_t>>() + count), next);
+#else
+  const Vec<float> both[] = {v, next};
+  return Whole::load(reinterpret_cast<const float*>(both) + count);
+#endif
 }
 
 constexpr int kMaxPickedStride = 16;

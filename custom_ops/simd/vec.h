@@ -104,6 +104,12 @@ V map_lanes(V v, const F& scalar) {
   return v;
 }
 
+// `mask ? a : b` for a mask from memory, which the compiler would first compare with zero.
+template <class V>
+POOLSMITH_INLINE V select_bits(Mask<V> mask, V a, V b) {
+  return (V)((mask & (Mask<V>)a) | (~mask & (Mask<V>)b));
+}
+
 template <class M>
 POOLSMITH_INLINE bool any(M mask) {
   const auto words = bit_cast<Vec<uint64_t>>(mask);

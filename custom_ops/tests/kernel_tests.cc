@@ -21,8 +21,8 @@ PoolGeometry random_pool(Chance& chance, int rank, bool channels_last) {
   for (int i = 0; i < rank; ++i) {
     Window window{size, stride, stride == 1 ? chance.between(1, 2) : 1};
     if (!is_common) {
-      window = {chance.among({1, 2, 3, 4, 7, rank < 3 ? 27 : 1}), chance.among({1, 1, 2, 3, 5, 18}),
-                chance.among({1, 1, 1, 3})};
+      window = {chance.among({1, 2, 3, 4, 7, rank == 1 ? 70 : 9, rank < 3 ? 27 : 1}),
+                chance.among({1, 1, 2, 3, 5, 18}), chance.among({1, 1, 1, 3})};
     }
     window.pad_begin = chance.among<int64_t>({0, window.kernel / 2, is_common ? 0 : window.kernel});
     window.pad_end = chance.between(0, window.kernel - is_common);
@@ -36,6 +36,16 @@ PoolGeometry random_pool(Chance& chance, int rank, bool channels_last) {
   const int64_t channels =
       chance.size(std::clamp<int64_t>(8000 / PoolGeometry::of(1, axes, rank, 1).work(), 1, 70));
   return PoolGeometry::of(channels_last ? 2 : channels, axes, rank, channels_last ? channels : 1);
+}
+
+// Many small planes, whose windows are centred on their cells.
+PoolGeometry random_centred_pool(Chance& chance) {
+  const auto axis = [&] {
+    const int64_t reach = chance.among({0, 1, 1, 1, 2, 6}), dilation = chance.among({1, 1, 1, 2});
+    return Axis::sliding({2 * reach + 1, 1, dilation, reach * dilation, reach * dilation},
+                         chance.size(17));
+  };
+  return {chance.between(64, 100), {}, axis(), axis(), 1};
 }
 
 struct Windowed {
@@ -73,7 +83,9 @@ Windowed visit_window(const PoolGeometry& g, int64_t index, const F& visit) {
 double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
 
 bool pool(const InstructionSet& set, Chance& chance) {
-  const PoolGeometry g = random_pool(chance, chance.among({1, 2, 2, 2, 3}), chance.one_in(3));
+  const PoolGeometry g = chance.one_in(12)
+                             ? random_centred_pool(chance)
+                             : random_pool(chance, chance.among({1, 2, 2, 2, 3}), chance.one_in(3));
   const DType type = chance.among({DType::kFloat, DType::kFloat, DType::kFloat, DType::kHalf,
                                    DType::kDouble, DType::kUint8, DType::kInt8});
   const Sample x(type, g.input_elements(), chance, chance.one_in(8)), y(type, g.output_elements());

@@ -78,6 +78,35 @@ def test_pool(op, layout, rng):
     )
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_every_width_of_window(op):
+    rng = np.random.default_rng(0)
+    for width in [*range(1, 70), 95, 96, 97, 160, 161, 333]:
+        x = random_tensor(rng, (1, 2, width + edge_size(rng, 100)), "float32")
+        check(op, {"kernel_shape": [width], "pads": [pick(rng, [0, width // 2])] * 2}, x)
+
+
+@examples(80)
+@given(generators())
+def test_planes_that_keep_their_size(rng):
+    op = pick(rng, ["MaxPool", "MaxPool", "AveragePool", "AveragePoolMinusInput"])
+    reach = rng.integers(0, 9 if op == "MaxPool" else 2, 2)
+    dilations = rng.choice([1, 1, 1, 2, 3], 2)
+    attributes = {
+        "kernel_shape": (2 * reach + 1).tolist(),
+        "dilations": dilations.tolist(),
+        "pads": (reach * dilations).tolist() * 2,
+    }
+    shape = (1, rng.integers(64, 150), edge_size(rng, 33), edge_size(rng, 33))
+    x = random_tensor(rng, shape, "float32")
+    check(
+        op,
+        attributes | own_attributes(rng, op.removesuffix("MinusInput")),
+        x,
+        threads=pick(rng, [1, 3]),
+    )
+
+
 @examples(150)
 @given(generators())
 def test_quantized_pool(rng):
@@ -230,3 +259,9 @@ def test_every_float16_survives_a_round_trip():
 def test_the_table_chooses(row, name, dtype, shape, kernel):
     chosen = kernel_name(name, {"kernel_shape": [kernel, kernel]}, [(ir.DataType[dtype], shape)])
     assert chosen.endswith(f"/{row}")
+
+
+def test_small_planes_lie_flat_where_shuffles_are_cheap():
+    attributes = {"kernel_shape": [5, 5], "pads": [2] * 4}
+    isa, row = kernel_name("MaxPool", attributes, [(ir.DataType.FLOAT, (1, 64, 20, 20))]).split("/")
+    assert row == ("flat_f32" if isa == "avx512" else "rolling_f32")
