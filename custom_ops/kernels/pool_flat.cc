@@ -30,7 +30,9 @@ int pass_count(const PoolGeometry& g) {
 
 // Whole vectors: loading a mask register for each tap costs more than loading these.
 struct Neighbours {
-  Places above, below, left, right;
+  Places has_above, has_below;
+  // Lanes to pick from two vectors in a row. A lane that has no neighbour names itself, below 0.
+  Places left, right;
 };
 
 // One pass of a cascade over a group of planes.
@@ -40,38 +42,45 @@ struct Stencil {
   Neighbours* neighbours;
 
   void find_neighbours(int32_t cells, int32_t width) const {
-    Places cell = lane_numbers<Places>() % cells, column = cell % width;
+    const Places lanes = lane_numbers<Places>();
+    Places cell = lanes % cells, column = cell % width;
     const auto advance = [](Places place, int32_t period) {
       place += L % period;
       return place < period ? place : place - period;
     };
     for (int64_t i = 0; i * L < size; ++i) {
-      neighbours[i] = {cell >= down, cell < cells - down, column >= across,
-                       column < width - across};
+      neighbours[i] = {cell >= down, cell < cells - down,
+                       column >= across ? lanes + L - across : lanes - L,
+                       column < width - across ? lanes + across : lanes - 2 * L};
       cell = advance(cell, cells), column = advance(column, width);
     }
   }
 
   // Stores sink(i, windows) for each vector i. Loads run up to a plane past both ends.
   template <class Fold, class F>
-  POOLSMITH_INLINE void apply(const float* in, float* out, const F& sink) const {
+  POOLSMITH_INLINE void apply(const float* in, float* out, const float* needed_next,
+                              const F& sink) const {
     const Stencil s = *this;
-    const auto join = [](V own, Places has_a, V a, Places has_b, V b) POOLSMITH_INLINE_LAMBDA {
-      const V none = splat(Fold::kIdentity);
-      return Fold{}(Fold{}(own, select_bits(has_a, a, none)), select_bits(has_b, b, none));
-    };
+    const Fold fold;
+    const V none = splat(Fold::kIdentity);
     const auto column = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
       const Neighbours& n = s.neighbours[i];
       const float* cells = in + i * L;
-      return join(Whole::load(cells), n.above, Whole::load(cells - s.down), n.below,
-                  Whole::load(cells + s.down));
+      const V above = select_bits(n.has_above, Whole::load(cells - s.down), none);
+      const V below = select_bits(n.has_below, Whole::load(cells + s.down), none);
+      return fold(fold(Whole::load(cells), above), below);
     };
-    const int shift = std::min(s.across, L);
+    const auto beside = [&](V a, V b, Places sources) POOLSMITH_INLINE_LAMBDA {
+      const V picked = pick(a, b, sources);
+      return Fold::kRepeatsAreHarmless ? picked : sources < 0 ? none : picked;
+    };
     V here = column(0), before = here;
     const auto step = [&](int64_t i, V after, auto at) POOLSMITH_INLINE_LAMBDA {
       const Neighbours& n = s.neighbours[i];
-      at.store(out + i * L, sink(i, join(here, n.left, shift_in(before, here, L - shift), n.right,
-                                         shift_in(here, after, shift))));
+      const V windows =
+          fold(fold(here, beside(before, here, n.left)), beside(here, after, n.right));
+      at.store(out + i * L, sink(i, windows));
+      prefetch(needed_next + i * L, L);
       before = std::exchange(here, after);
     };
     const int64_t last = (s.size - 1) / L;
@@ -113,30 +122,36 @@ class FlatPool {
       const Neighbours& n = neighbours_.data()[i];
       const V cells = job_.kind == PoolKind::kMeanWithPads
                           ? splat<float>(g_.window_cells())
-                          : convert<float>((1 - n.above - n.below) * (1 - n.left - n.right));
+                          : convert<float>((1 - n.has_above - n.has_below) *
+                                           (1 - (n.left >= 0) - (n.right >= 0)));
       divisors_.data()[i] = {cells, 1 / cells};
     }
   }
 
   // Passes write to the two halves of `spare` in turn.
   void pool(int64_t offset, float* spare) const {
-    const float* in = static_cast<const float*>(job_.x.data) + offset;
+    const float* const x = static_cast<const float*>(job_.x.data) + offset;
+    float* const y = finish_ ? nullptr : static_cast<float*>(job_.y.data) + offset;
+    const float* in = x;
     if (offset < margin_ || offset + size_ + margin_ > elements_) {
-      in = std::copy_n(in, size_, spare + pitch_) - size_;
+      in = std::copy_n(x, size_, spare + pitch_) - size_;
     }
     for (int pass = 0; pass < passes_; ++pass) {
       const bool is_last = pass == passes_ - 1;
-      float* const out = is_last && !finish_ ? static_cast<float*>(job_.y.data) + offset
-                                             : spare + pass % 2 * pitch_;
+      float* const out = is_last && y ? y : spare + pass % 2 * pitch_;
+      // The streams would otherwise stand still while a pass works in `spare`.
+      const float* const needed_next = is_last || !y ? x + size_ : y;
       if (job_.adds()) {
-        stencils_[pass].apply<Add<float>>(in, out, [by = divisors_.data()](int64_t i, V sums) {
-          return divide(sums, by[i].cells, by[i].reciprocal);
-        });
+        stencils_[pass].apply<Add<float>>(in, out, needed_next,
+                                          [by = divisors_.data()](int64_t i, V sums) {
+                                            return divide(sums, by[i].cells, by[i].reciprocal);
+                                          });
       } else {
-        stencils_[pass].apply<Max<float>>(in, out, [](int64_t, V maxima) { return maxima; });
+        stencils_[pass].apply<Max<float>>(in, out, needed_next,
+                                          [](int64_t, V maxima) { return maxima; });
       }
-      if (is_last && finish_) finish_(job_, out, size_, offset);
       in = out;
+      if (is_last && finish_) finish_(job_, out, size_, offset);
     }
   }
 

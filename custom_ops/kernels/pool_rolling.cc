@@ -29,8 +29,12 @@ Roller<typename Reader::In, Sink> choose_roller(const PoolGeometry& g) {
       return size == 2 ? roller(Square<2, 2, true>{}) : roller(Square<3, 2, true>{});
     if (size == 5) return roller(Square<5, 1>{});
   }
-  if (g.width.stride == 2) return size == 2 ? roller(Square<2, 2>{}) : roller(Square<3, 2>{});
-  return size == 2 ? roller(Square<2, 1>{}) : roller(Square<3, 1>{});
+  // Bytes have a reader for each stride.
+  constexpr int kLeastStride = kReaderStride<Reader>;
+  if constexpr (sizeof(typename Reader::In) > 1) {
+    if (g.width.stride == 2) return size == 2 ? roller(Square<2, 2>{}) : roller(Square<3, 2>{});
+  }
+  return size == 2 ? roller(Square<2, kLeastStride>{}) : roller(Square<3, kLeastStride>{});
 }
 
 template <class In, class Sink>
@@ -64,7 +68,6 @@ class RollingPool {
       Patch<In, Sink> patch{Sink(job_, divisors.from_row(0)),
                             finish_ ? results.data() : static_cast<Out*>(job_.y.data) + offset,
                             planes, row, rows};
-      patch.prefetches = is_beyond_l2_;
       patch.out_ahead = finish_ ? 0 : count;
       const Span slices = g_.depth.span(z);
       patch.slices = slices.count;
@@ -118,7 +121,6 @@ class RollingPool {
   const Roller<In, Sink> roller_;
   const Finish<Out> finish_;
   const PoolGeometry& g_ = job_.geometry;
-  const bool is_beyond_l2_ = g_.work() * sizeof(In) > 1 << 20;
   const bool is_flat_ = g_.depth.is_untouched();
   const int64_t in_row_ = g_.width.in * g_.inner, out_row_ = g_.width.out * g_.inner;
   const int64_t first_inside_ = g_.width.first_inside() * g_.inner,
@@ -134,23 +136,26 @@ class RollingPool {
 };
 
 template <class Fold, class Reader, class Term, class Sink>
-bool pool_rolling(const PoolJob& job, const Threads& threads, Finish<typename Sink::Out> finish,
-                  Watch watch) {
+bool pool_rolling(const PoolJob& job, const Threads& threads,
+                  Finish<typename Sink::Out> finish = nullptr, Watch watch = kWatchNothing) {
   const auto roller = choose_roller<Fold, Reader, Term, Sink>(job.geometry);
   return RollingPool<typename Reader::In, Sink>(job, roller, finish).run(threads, watch);
 }
 
-template <class Reader, class Term = Itself>
-bool roll_means(const PoolJob& job, const Threads& threads) {
-  return pool_rolling<Add<float>, Reader, Term, Mean<float>>(job, threads, real_finish<float>(job),
-                                                             float32_watch(job));
-}
-
 template <class Reader>
 bool roll_reals(const PoolJob& job, const Threads& threads) {
-  if (job.adds()) return roll_means<Reader>(job, threads);
-  return pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(
-      job, threads, real_finish<float>(job), kWatchValues);
+  const Finish<float> finish = real_finish<float>(job);
+  return job.adds() ? pool_rolling<Add<float>, Reader, Itself, Mean<float>>(job, threads, finish,
+                                                                            float32_watch(job))
+                    : pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(job, threads, finish,
+                                                                            kWatchValues);
+}
+
+template <class ReadSteps, class ReadKeys>
+bool roll_bytes(const PoolJob& job, const Threads& threads) {
+  using Key = Lane<std::invoke_result_t<ReadKeys, const uint8_t*, Whole>>;
+  return job.adds() ? pool_rolling<Add<int16_t>, ReadSteps, Itself, CodeMean>(job, threads)
+                    : pool_rolling<Max<Key>, ReadKeys, Itself, Bytes<ReadKeys>>(job, threads);
 }
 
 }  // namespace
@@ -158,16 +163,14 @@ bool roll_reals(const PoolJob& job, const Threads& threads) {
 bool rolling_f32(const PoolJob& job, const Threads& threads) {
   using ReadFloats = ReadNumbers<float, float>;
   if (job.x.type == DType::kHalf) return roll_reals<ReadHalves<float>>(job, threads);
-  return job.power.is_identity() ? roll_reals<ReadFloats>(job, threads)
-                                 : roll_means<ReadFloats, Squared>(job, threads);
+  if (job.power.is_identity()) return roll_reals<ReadFloats>(job, threads);
+  return pool_rolling<Add<float>, ReadFloats, Squared, Rooted<Mean<float>>>(job, threads, nullptr,
+                                                                            kWatchPowers);
 }
 
 bool rolling_u8(const PoolJob& job, const Threads& threads) {
-  using Reader = ReadCodes<int16_t>;
-  return job.adds() ? pool_rolling<Add<int16_t>, Reader, Itself, CodeMean>(job, threads, nullptr,
-                                                                           kWatchNothing)
-                    : pool_rolling<Max<int16_t>, Reader, Itself, Codes>(job, threads, nullptr,
-                                                                        kWatchNothing);
+  return job.geometry.width.stride == 1 ? roll_bytes<ReadCodes<int16_t>, ReadByteKeys>(job, threads)
+                                        : roll_bytes<ReadEvenCodes, ReadEvenKeys>(job, threads);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

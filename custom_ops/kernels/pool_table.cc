@@ -69,15 +69,15 @@ bool has_rolling_window(const PoolJob& job) {
 }
 
 bool rolls_in_float32(const PoolJob& job) {
-  const bool squares = job.x.type == DType::kFloat && job.power.exponent == 2;
+  const bool is_l2 = job.x.type == DType::kFloat && job.y.type == DType::kFloat &&
+                     job.power.exponent == 2 && job.root.is_square_root() &&
+                     job.with_input == WithInput::kNothing;
   return has_rolling_window(job) && suits_float32(job) && !is_byte(job.x.type) &&
-         job.kind != PoolKind::kMin && (job.power.is_identity() || squares);
+         job.kind != PoolKind::kMin && (job.power.is_identity() || is_l2);
 }
 
-// A maximum over channels-last bytes is better off with twice the lanes, in separable_u8_max.
 bool rolls_in_bytes(const PoolJob& job) {
-  return has_rolling_window(job) &&
-         (is_short_code_mean(job) || (is_byte_max(job) && job.geometry.inner == 1));
+  return has_rolling_window(job) && (is_short_code_mean(job) || is_byte_max(job));
 }
 
 // Rows too short to fill vectors, in planes small enough to turn around in cache.

@@ -73,6 +73,29 @@ struct ReadByteKeys {
   }
 };
 
+// ReadCodes for every other byte. A pair of codes is one 16-bit lane already: no shuffle at all.
+struct ReadEvenCodes : ReadCodes<int16_t> {
+  using ReadCodes::ReadCodes;
+  POOLSMITH_INLINE Vec<int16_t> operator()(const In* from, Whole) const {
+    return (((Vec<int16_t>)Whole::load(from) ^ flip) & 0xff) - zero_point;
+  }
+};
+
+// Every other byte as the upper half of a lane. The byte before it, in the lower half, cannot
+// change the upper half of a maximum.
+struct ReadEvenKeys {
+  using In = uint8_t;
+  uint8_t flip;
+  explicit ReadEvenKeys(const Operands& job) : flip(byte_flip(job.x.type) ^ 0x80) {}
+  POOLSMITH_INLINE Vec<int16_t> operator()(const In* from, Whole) const {
+    return (Vec<int16_t>)(Whole::load(from - 1) ^ flip);
+  }
+};
+
+template <class Reader>
+constexpr int kReaderStride =
+    std::is_same_v<Reader, ReadEvenCodes> || std::is_same_v<Reader, ReadEvenKeys> ? 2 : 1;
+
 template <class T>
 struct Tag {
   using Type = T;

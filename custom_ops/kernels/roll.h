@@ -16,8 +16,7 @@ struct Patch {
   int64_t planes, first_row, rows;
   const In* cells = nullptr;  // Column 0 of input row `top`, in the first plane.
   int64_t top = 0;
-  int64_t slices = 1, slice_step = 0;  // Of a 3-D window.
-  bool prefetches = false;
+  int64_t slices = 1, slice_step = 0;      // Of a 3-D window.
   int64_t cells_ahead = 0, out_ahead = 0;  // To the same place in the next patch.
 };
 
@@ -33,12 +32,12 @@ template <class Fold, class Reader, class Term, class Window, bool kAtEdge>
 class RowReader {
   using V = Vec<typename Fold::Acc>;
   static constexpr int L = kLanesOf<V>, kSize = Window::kSize, kStride = Window::kStride;
-  static constexpr bool kCodes = std::is_same_v<Reader, ReadCodes<int16_t>>;
+  static constexpr bool kIsDense = kStride == kReaderStride<Reader>;
 
  public:
-  // With a stride of 1 the row is folded at once. With 2 its vectors stay apart, so that the
-  // shuffles come after the rows have been folded, once for all of them.
-  static constexpr int kParts = kStride == 1 ? 1 : kSize;
+  // If a load gives one cell for each window, the row is folded at once. Otherwise its vectors stay
+  // apart, so that the shuffles come after the rows have been folded, once for all of them.
+  static constexpr int kParts = kIsDense ? 1 : kSize;
   struct Row {
     V parts[kParts];
   };
@@ -71,11 +70,8 @@ class RowReader {
       const auto load = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
         return term_(read_(cells + i, Whole{}), V{});
       };
-      if constexpr (kStride == 1) {
+      if constexpr (kIsDense) {
         return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA { return load(tap * spacing_); });
-      } else if constexpr (kCodes) {  // A pair of codes is one lane already: no shuffle at all.
-        const auto pairs = (Vec<uint16_t>)(Whole::load(cells + part / 2 * 2) ^ read_.flip);
-        return (V)(part == 1 ? pairs >> 8 : pairs & 0xff) - read_.zero_point;
       } else {
         return load(part * L);
       }
@@ -84,17 +80,16 @@ class RowReader {
 
   POOLSMITH_INLINE V windows(const Row& folded) const {
     const V* parts = folded.parts;
-    if constexpr (kStride == 1) return parts[0];
-    return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
-      if constexpr (kStride == 1 || kCodes) {
-        return parts[tap % kParts];
-      } else {
-        const V first = evens(parts[0], parts[1]);
+    if constexpr (kIsDense) {
+      return parts[0];
+    } else {
+      const V first = evens(parts[0], parts[1]);
+      return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
         return tap == 0   ? first
                : tap == 1 ? odds(parts[0], parts[1])
                           : shift_in(first, parts[kParts - 1]);
-      }
-    });
+      });
+    }
   }
 
  private:
@@ -137,8 +132,8 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
   const auto read = [&](const typename Reader::In* cells) POOLSMITH_INLINE_LAMBDA {
     Row row = Window::kDeep ? Rows::padding() : reader.read(cells);
     for (int64_t z = 0; z < (Window::kDeep ? patch.slices : 1); ++z, cells += patch.slice_step) {
-      // A stride of 2 waits for memory, and the hardware cannot foresee a walk down columns.
-      if (kStride == 2 && patch.prefetches) prefetch(cells + patch.cells_ahead, 2 * L);
+      // The hardware cannot foresee a walk down columns.
+      prefetch(cells + patch.cells_ahead, kStride * L);
       if constexpr (Window::kDeep) {
         const Row slice = reader.read(cells);
         row = Rows::row_of(
@@ -172,7 +167,7 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
                 [&](int i) POOLSMITH_INLINE_LAMBDA { return rows[i].parts[part]; });
           });
           const auto results = patch.sink(reader.windows(folded), column_factor, patch.sink.row(r));
-          if (kStride == 2 && patch.prefetches) prefetch(out + patch.out_ahead, L);
+          prefetch(out + patch.out_ahead, L);
           kAtEdge&& narrow.count < L ? narrow.store(out, results) : Whole::store(out, results);
           unroll<kKept>([&](int i) POOLSMITH_INLINE_LAMBDA { rows[i] = rows[i + kStride]; });
         }

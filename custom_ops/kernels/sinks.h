@@ -44,16 +44,26 @@ struct Mean {
   }
 };
 
-// 16-bit steps from the zero point to the output's codes.
-struct Codes : Undivided {
+// Square roots, which cost little while the next rows are being read.
+template <class Sink>
+struct Rooted : Sink {
+  using Sink::Sink;
+  template <class... Factors>
+  POOLSMITH_INLINE Vec<float> operator()(Vec<float> sums, Factors... factors) const {
+    return sqrt(Sink::operator()(sums, factors...));
+  }
+};
+
+// Undoes ReadByteKeys or ReadEvenKeys.
+template <class Reader>
+struct Bytes : Undivided {
   using Out = uint8_t;
-  int16_t zero_point;
   uint8_t flip;
 
-  Codes(const PoolJob& job, const Divisors<Real>&)
-      : zero_point(flipped_zero_point(job.y)), flip(byte_flip(job.y.type)) {}
-  POOLSMITH_INLINE auto operator()(Vec<int16_t> steps, int, int) const {
-    return saturate_to_bytes(steps + zero_point) ^ flip;
+  Bytes(const PoolJob& job, const Divisors<Real>&) : flip(Reader(job).flip) {}
+  POOLSMITH_INLINE auto operator()(Vec<uint8_t> keys, int, int) const { return keys ^ flip; }
+  POOLSMITH_INLINE auto operator()(Vec<int16_t> keys, int, int) const {
+    return saturate_to_int8(keys >> 8) ^ flip;
   }
 };
 
@@ -65,32 +75,35 @@ struct CodeMean {
   static constexpr bool kDivides = true;
   // Beyond this ratio of scales, a result may not fit in 16 bits before it saturates.
   static constexpr float kMaxRatio = 120;
-  struct Reciprocals {
+  struct Gains {
     Vec<float> even, odd;
   };
   Divisors<Real> divisors;
-  Codes codes;
   float ratio;  // For a sum in the upper half of a lane.
+  // Results saturate as int8, which takes one instruction.
+  int16_t zero_point;
+  uint8_t flip;
 
   CodeMean(const PoolJob& job, const Divisors<Real>& given)
       : divisors(given),
-        codes(job, given),
-        ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f) {}
+        ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f),
+        zero_point(flipped_zero_point(job.y) - 128),
+        flip(byte_flip(job.y.type) ^ 0x80) {}
 
-  POOLSMITH_INLINE Reciprocals columns(int64_t i) const {
+  POOLSMITH_INLINE Gains columns(int64_t i) const {
     const float* from = divisors.column_reciprocals + i;
     const Vec<float> low = Whole::load(from), high = Whole::load(from + kLanes<float>);
-    return {evens(low, high), odds(low, high)};
+    return {evens(low, high) * ratio, odds(low, high) * ratio};
   }
-  POOLSMITH_INLINE float row(int64_t r) const { return ratio * divisors.rows[r].reciprocal; }
-  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Reciprocals column, float gain) const {
+  POOLSMITH_INLINE float row(int64_t r) const { return divisors.rows[r].reciprocal; }
+  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Gains column, float row) const {
     using Pairs = Vec<uint32_t>;
-    const auto round = [&](Pairs upper, Vec<float> reciprocal) POOLSMITH_INLINE_LAMBDA {
-      return (Pairs)(convert<float>((Vec<int32_t>)upper) * (reciprocal * gain) + kRoundingShift);
+    const auto round = [&](Pairs upper, Vec<float> gain) POOLSMITH_INLINE_LAMBDA {
+      return (Pairs)(convert<float>((Vec<int32_t>)upper) * (gain * row) + kRoundingShift);
     };
     const Pairs even = round((Pairs)sums << 16, column.even);
     const Pairs odd = round((Pairs)sums & 0xffff0000, column.odd);
-    return codes((Vec<int16_t>)((even & 0xffff) | odd << 16), 0, 0);
+    return saturate_to_int8((Vec<int16_t>)((even & 0xffff) | odd << 16) + zero_point) ^ flip;
   }
 };
 

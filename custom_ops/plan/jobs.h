@@ -20,6 +20,7 @@ struct Root {
   double exponent = 1, gain = 1, bias = 0;
 
   bool is_identity() const { return exponent == 1 && gain == 1 && bias == 0; }
+  bool is_square_root() const { return exponent == 0.5 && gain == 1 && bias == 0; }
 };
 
 struct Operands {

@@ -35,17 +35,17 @@ POOLSMITH_INLINE Vec<To, kLanesOf<V>> convert(V v) {
   }
 }
 
-// Clamps each lane to [0, 255].
-POOLSMITH_INLINE Vec<uint8_t, kLanes<int16_t>> saturate_to_bytes(Vec<int16_t> v) {
+// Clamps each lane to [-128, 127], and gives its bits.
+POOLSMITH_INLINE Vec<uint8_t, kLanes<int16_t>> saturate_to_int8(Vec<int16_t> v) {
   using Bytes = Vec<uint8_t, kLanes<int16_t>>;
 #if defined(__AVX512F__)
-  return (Bytes)_mm512_cvtusepi16_epi8(_mm512_max_epi16((RawBits)v, RawBits{}));
+  return (Bytes)_mm512_cvtsepi16_epi8((RawBits)v);
 #elif defined(__AVX2__)
-  return (Bytes)_mm_packus_epi16(_mm256_castsi256_si128((RawBits)v),
-                                 _mm256_extracti128_si256((RawBits)v, 1));
+  return (Bytes)_mm_packs_epi16(_mm256_castsi256_si128((RawBits)v),
+                                _mm256_extracti128_si256((RawBits)v, 1));
 #else
-  const Vec<int16_t> zero{}, top = splat<int16_t>(255);
-  v = v > zero ? v : zero;
+  const Vec<int16_t> bottom = splat<int16_t>(-128), top = splat<int16_t>(127);
+  v = v > bottom ? v : bottom;
   return __builtin_convertvector(v < top ? v : top, Bytes);
 #endif
 }

@@ -75,13 +75,13 @@ constexpr float kRoundingShift = 0x1.8p23f;
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 constexpr float kExpLimit = 87;
 
-// For |x| <= kExpLimit.
+// For |x| <= kExpLimit. As 2^n 2^r, with a minimax fit of 2^r on [-0.5, 0.5].
 POOLSMITH_INLINE Vec<float> exp(Vec<float> x) {
-  const Vec<float> shifted = x * 1.44269504f + kRoundingShift, n = shifted - kRoundingShift;
-  const Vec<float> r = x - n * kLn2High - n * kLn2Low;
-  Vec<float> series = r * (1.0f / 720) + 1.0f / 120;
-  series = ((((series * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f) * r + 1) * r + 1;
-  return (Vec<float>)((Vec<uint32_t>)series + ((Vec<uint32_t>)shifted << 23));
+  constexpr float kLog2E = 1.44269504f, kShift = kRoundingShift + 127;  // With the exponent's bias.
+  const Vec<float> shifted = x * kLog2E + kShift, r = x * kLog2E - (shifted - kShift);
+  const Vec<float> high = (r * 0.00132647274f + 0.00967151297f) * r + 0.0555073375f;
+  const Vec<float> series = ((high * r + 0.240222421f) * r + 0.693146978f) * r + 1;
+  return series * (Vec<float>)((Vec<uint32_t>)shifted << 23);
 }
 inline Vec<double> exp(Vec<double> x) {
   return map_lanes(x, [](double lane) { return std::exp(lane); });

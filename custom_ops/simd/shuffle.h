@@ -74,13 +74,15 @@ constexpr bool kShiftsFreely = true;
 constexpr bool kShiftsFreely = false;
 #endif
 
-// The same for a count in [0, lanes] that is not a constant.
-POOLSMITH_INLINE Vec<float> shift_in(Vec<float> v, Vec<float> next, int count) {
+// Lane i is lane `sources[i]`, modulo their number, of `a` followed by `b`.
+POOLSMITH_INLINE Vec<float> pick(Vec<float> a, Vec<float> b, Vec<int32_t> sources) {
 #if defined(__AVX512F__)
-  return _mm512_permutex2var_ps(v, (RawBits)(lane_numbers<Vec<int32_t>>() + count), next);
+  return _mm512_permutex2var_ps(a, (RawBits)sources, b);
 #else
-  const Vec<float> both[] = {v, next};
-  return Whole::load(reinterpret_cast<const float*>(both) + count);
+  constexpr int L = kLanes<float>;
+  Vec<float> picked{};
+  for (int i = 0; i < L; ++i) picked[i] = (sources[i] & L ? b : a)[sources[i] & (L - 1)];
+  return picked;
 #endif
 }
 
