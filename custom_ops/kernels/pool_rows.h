@@ -18,6 +18,11 @@ bool rolling_u8(const PoolJob& job, const Threads& threads);
 bool suits_flat_f32(const PoolJob& job);
 bool flat_f32(const PoolJob& job, const Threads& threads);
 
+// For float32 planes that are at most two vectors wide, and pool to at most one.
+int64_t narrow_rows_at_once(const Axis& width);
+bool suits_narrow_f32(const PoolJob& job);
+bool narrow_f32(const PoolJob& job, const Threads& threads);
+
 // For many small float32 planes.
 bool across_planes(const PoolJob& job, const Threads& threads);
 

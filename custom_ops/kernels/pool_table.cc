@@ -51,6 +51,30 @@ bool copy(const PoolJob& job, const Threads& threads) {
                         });
 }
 
+// One window with every cell in it, such as the 7x7 mean at the end of a classifier. Shorter runs
+// stay here: it is the reduce table that hands those to this one.
+bool is_reduction(const PoolJob& job) {
+  const PoolGeometry g = job.geometry.with_rows_as_planes();
+  const auto is_whole = [&](const Axis& axis) {
+    return axis.out == 1 && axis.span(0).count == axis.in && job.divisor(axis, 0) <= axis.in;
+  };
+  return g.depth.in * g.height.in * g.width.in > kLanes<float> / 2 && g.input_elements() > 0 &&
+         is_whole(g.depth) && is_whole(g.height) && is_whole(g.width) &&
+         job.with_input == WithInput::kNothing;
+}
+
+bool reduction(const PoolJob& job, const Threads& threads) {
+  const PoolGeometry g = job.geometry.with_rows_as_planes();
+  const ReduceKind kind = job.kind == PoolKind::kMax   ? ReduceKind::kMax
+                          : job.kind == PoolKind::kMin ? ReduceKind::kMin
+                          : job.kind == PoolKind::kSum ? ReduceKind::kSum
+                                                       : ReduceKind::kMean;
+  Shape shape;
+  for (int64_t size : {g.outer, g.depth.in * g.height.in * g.width.in, g.inner})
+    shape.push_back(size);
+  return kReduceTable.run({job, kind, ReduceGeometry::of(shape, 0b010)}, threads);
+}
+
 bool has_rolling_window(const PoolJob& job) {
   constexpr int64_t kMaxRow = 32 << 10, kMaxDilation = 8;
   const PoolGeometry& g = job.geometry;
@@ -80,6 +104,12 @@ bool rolls_in_bytes(const PoolJob& job) {
   return has_rolling_window(job) && (is_short_code_mean(job) || is_byte_max(job));
 }
 
+// Windows that can roll are left to it, unless single shuffles serve two rows here.
+bool has_narrow_rows(const PoolJob& job) {
+  return suits_narrow_f32(job) && (!has_rolling_window(job) ||
+                                   (kShiftsFreely && narrow_rows_at_once(job.geometry.width) == 2));
+}
+
 // Rows too short to fill vectors, in planes small enough to turn around in cache.
 bool has_small_planes(const PoolJob& job) {
   constexpr int64_t L = kLanes<float>, kMaxCells = 1024;
@@ -92,7 +122,9 @@ bool has_small_planes(const PoolJob& job) {
 
 constexpr Row<PoolJob> kPoolRows[] = {
     {"copy", is_copy, copy},
+    {"reduction", is_reduction, reduction},
     {"flat_f32", suits_flat_f32, flat_f32},
+    {"narrow_f32", has_narrow_rows, narrow_f32},
     {"across_planes", has_small_planes, across_planes},
     {"rolling_u8", rolls_in_bytes, rolling_u8},
     {"rolling_f32", rolls_in_float32, rolling_f32},

@@ -74,10 +74,20 @@ constexpr bool kShiftsFreely = true;
 constexpr bool kShiftsFreely = false;
 #endif
 
+// Whether `pick` stays in registers.
+#if defined(__AVX2__)
+constexpr bool kPicksFreely = true;
+#else
+constexpr bool kPicksFreely = false;
+#endif
+
 // Lane i is lane `sources[i]`, modulo their number, of `a` followed by `b`.
 POOLSMITH_INLINE Vec<float> pick(Vec<float> a, Vec<float> b, Vec<int32_t> sources) {
 #if defined(__AVX512F__)
   return _mm512_permutex2var_ps(a, (RawBits)sources, b);
+#elif defined(__AVX2__)
+  const auto from = [&](Vec<float> v) { return _mm256_permutevar8x32_ps(v, (RawBits)sources); };
+  return _mm256_blendv_ps(from(a), from(b), (__m256)(sources << 28));
 #else
   constexpr int L = kLanes<float>;
   Vec<float> picked{};

@@ -69,7 +69,7 @@ def edge_size(rng, most):
 
 def random_tensor(rng, shape, dtype, *, specials=True):
     if dtype == "bool":
-        return rng.random(shape) < pick(rng, [0.05, 0.95])
+        return np.asarray(rng.random(shape) < pick(rng, [0.05, 0.95]))
     if np.dtype(dtype).kind in "iu":
         limits = np.iinfo(dtype)
         return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))

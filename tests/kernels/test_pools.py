@@ -107,6 +107,32 @@ def test_planes_that_keep_their_size(rng):
     )
 
 
+@examples(80)
+@given(generators())
+def test_narrow_planes(rng):
+    op = pick(rng, ["MaxPool", "AveragePool"])
+    attributes = pick(rng, [any_windows, common_windows])(rng, 2) | own_attributes(rng, op)
+    shape = (1, rng.integers(4, 20), edge_size(rng, 70), edge_size(rng, 33))
+    check(op, attributes, random_tensor(rng, shape, "float32"))
+
+
+@examples(80)
+@given(generators())
+def test_one_window_for_a_whole_plane(rng):
+    op, layout = pick(rng, ["MaxPool", "AveragePool", "LpPool"]), pick(rng, ["", "ChannelsLast"])
+    dtype = pick(rng, FLOATS + BYTES)
+    _, x = random_pool(rng, dtype, channels_last=bool(layout))
+    sizes, pad = x.shape[1:-1] if layout else x.shape[2:], pick(rng, [0, 0, 1])
+    attributes = own_attributes(rng, op) | {
+        "kernel_shape": [size + pad for size in sizes],
+        "pads": [pad] * len(sizes) + [0] * len(sizes),
+    }
+    if dtype in BYTES:
+        check(f"Quantized{layout}{op}", attributes, x, *random_scales(rng, dtype))
+    else:
+        check(layout + op, attributes, x)
+
+
 @examples(150)
 @given(generators())
 def test_quantized_pool(rng):
@@ -248,7 +274,8 @@ def test_every_float16_survives_a_round_trip():
     ("row", "name", "dtype", "shape", "kernel"),
     [
         ("copy", "MaxPool", "UINT8", (1, 8, 40, 40), 1),
-        ("across_planes", "MaxPool", "FLOAT", (1, 64, 10, 10), 7),
+        ("reduction", "AveragePool", "FLOAT", (1, 64, 7, 7), 7),
+        ("across_planes", "MaxPool", "FLOAT", (1, 64, 12, 12), 9),
         ("rolling_f32", "MaxPool", "FLOAT", (1, 8, 40, 40), 2),
         ("rolling_u8", "MaxPool", "INT8", (1, 8, 40, 40), 2),
         ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),
@@ -261,7 +288,15 @@ def test_the_table_chooses(row, name, dtype, shape, kernel):
     assert chosen.endswith(f"/{row}")
 
 
-def test_small_planes_lie_flat_where_shuffles_are_cheap():
-    attributes = {"kernel_shape": [5, 5], "pads": [2] * 4}
-    isa, row = kernel_name("MaxPool", attributes, [(ir.DataType.FLOAT, (1, 64, 20, 20))]).split("/")
-    assert row == ("flat_f32" if isa == "avx512" else "rolling_f32")
+@pytest.mark.parametrize(
+    ("row", "sets", "window"),
+    [
+        ("flat_f32", ["avx512"], {"pads": [2] * 4}),
+        ("narrow_f32", ["avx2", "avx512"], {"strides": [3, 3]}),
+    ],
+)
+def test_some_rows_need_cheap_shuffles(row, sets, window):
+    attributes = {"kernel_shape": [5, 5]} | window
+    chosen = kernel_name("MaxPool", attributes, [(ir.DataType.FLOAT, (1, 64, 14, 14))])
+    isa, chosen_row = chosen.split("/")
+    assert (chosen_row == row) == (isa in sets)
