@@ -24,17 +24,21 @@ Roller<typename Reader::In, Sink> choose_roller(const PoolGeometry& g) {
             kLanes<typename Fold::Acc>};
   };
   const int64_t size = g.width.kernel;
+  const auto halving = [&](auto deep) {
+    if (size == 2) return roller(Square<2, 2, deep>{});
+    return g.width.pad_begin % 2 ? roller(Square<3, 2, deep, true>{})
+                                 : roller(Square<3, 2, deep>{});
+  };
   if constexpr (std::is_same_v<typename Reader::In, float> && std::is_same_v<Term, Itself>) {
-    if (!g.depth.is_untouched())
-      return size == 2 ? roller(Square<2, 2, true>{}) : roller(Square<3, 2, true>{});
+    if (!g.depth.is_untouched()) return halving(std::true_type{});
     if (size == 5) return roller(Square<5, 1>{});
   }
   // Bytes have a reader for each stride.
-  constexpr int kLeastStride = kReaderStride<Reader>;
   if constexpr (sizeof(typename Reader::In) > 1) {
-    if (g.width.stride == 2) return size == 2 ? roller(Square<2, 2>{}) : roller(Square<3, 2>{});
+    if (g.width.stride == 2) return halving(std::false_type{});
   }
-  return size == 2 ? roller(Square<2, kLeastStride>{}) : roller(Square<3, kLeastStride>{});
+  constexpr int kStride = kReaderStride<Reader>;
+  return size == 2 ? roller(Square<2, kStride>{}) : roller(Square<3, kStride>{});
 }
 
 template <class In, class Sink>

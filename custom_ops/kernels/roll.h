@@ -20,10 +20,12 @@ struct Patch {
   int64_t cells_ahead = 0, out_ahead = 0;  // To the same place in the next patch.
 };
 
-template <int kSize_, int kStride_, bool kDeep_ = false>
+template <int kSize_, int kStride_, bool kDeep_ = false, bool kStartsOdd_ = false>
 struct Square {
   static constexpr int kSize = kSize_, kStride = kStride_;
   static constexpr bool kDeep = kDeep_;  // Whether it spans several slices.
+  // For 3x3 at a stride of 2 behind a pad: loads then start a cell later, where they are aligned.
+  static constexpr bool kStartsOdd = kStartsOdd_;
 };
 
 // What a vector of windows takes from one input row. Loads run past the ends of the row into its
@@ -73,7 +75,7 @@ class RowReader {
       if constexpr (kIsDense) {
         return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA { return load(tap * spacing_); });
       } else {
-        return load(part * L);
+        return load(part * L + (Window::kStartsOdd ? 1 - L : 0));
       }
     });
   }
@@ -82,6 +84,13 @@ class RowReader {
     const V* parts = folded.parts;
     if constexpr (kIsDense) {
       return parts[0];
+    } else if constexpr (Window::kStartsOdd) {
+      const V last = odds(parts[1], parts[2]);
+      return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
+        return tap == 2   ? last
+               : tap == 1 ? evens(parts[1], parts[2])
+                          : shift_in<L - 1>(parts[0], last);
+      });
     } else {
       const V first = evens(parts[0], parts[1]);
       return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
@@ -132,8 +141,9 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
   const auto read = [&](const typename Reader::In* cells) POOLSMITH_INLINE_LAMBDA {
     Row row = Window::kDeep ? Rows::padding() : reader.read(cells);
     for (int64_t z = 0; z < (Window::kDeep ? patch.slices : 1); ++z, cells += patch.slice_step) {
-      // The hardware cannot foresee a walk down columns.
-      prefetch(cells + patch.cells_ahead, kStride * L);
+      // The hardware cannot foresee a walk down columns. Three slices leave no room in L1.
+      prefetch<Window::kDeep && kSize == 3 ? Cache::kL2 : Cache::kL1>(cells + patch.cells_ahead,
+                                                                      kStride * L);
       if constexpr (Window::kDeep) {
         const Row slice = reader.read(cells);
         row = Rows::row_of(
@@ -168,7 +178,8 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, int
           });
           const auto results = patch.sink(reader.windows(folded), column_factor, patch.sink.row(r));
           prefetch(out + patch.out_ahead, L);
-          kAtEdge&& narrow.count < L ? narrow.store(out, results) : Whole::store(out, results);
+          const bool is_narrow = kAtEdge && narrow.count < L;
+          is_narrow ? narrow.store(out, results) : Whole::store(out, results);
           unroll<kKept>([&](int i) POOLSMITH_INLINE_LAMBDA { rows[i] = rows[i + kStride]; });
         }
       };

@@ -146,10 +146,13 @@ POOLSMITH_INLINE void sweep(int64_t size, const F& body) {
   }
 }
 
-template <class T>
+enum class Cache { kL2 = 2, kL1 = 3 };
+
+template <Cache kInto = Cache::kL1, class T>
 POOLSMITH_INLINE void prefetch(const T* from, int count) {
 #pragma GCC unroll 2
-  for (int i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+  for (int i = 0; i < count; i += 64 / sizeof(T))
+    __builtin_prefetch(from + i, 0, static_cast<int>(kInto));
 }
 
 template <class T>
