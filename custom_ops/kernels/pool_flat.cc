@@ -13,12 +13,13 @@ using V = Vec<float>;
 using Places = Vec<int32_t>;
 constexpr int L = kLanes<float>;
 constexpr int kMaxPasses = 4;
-constexpr int64_t kMaxVectors = 64;  // Of a group, whose table must stay in L1.
+// A group's tables must stay in L1. A maximum has no divisors, and so takes larger planes.
+constexpr int64_t kMaxGroupCells = 64 * L, kMaxPlaneCells = 256 * L;
 
 // Planes that fill whole vectors if a few do, and enough of them to be worth a loop.
 int64_t group_planes(int64_t cells) {
   int64_t planes = 1;
-  while (2 * planes * cells <= kMaxVectors * L && (planes * cells % L || planes * cells < 16 * L)) {
+  while (2 * planes * cells <= kMaxGroupCells && (planes * cells % L || planes * cells < 16 * L)) {
     planes *= 2;
   }
   return planes;
@@ -28,18 +29,16 @@ int pass_count(const PoolGeometry& g) {
   return std::max(cascade_passes(g.height), cascade_passes(g.width));
 }
 
-// Whole vectors: loading a mask register for each tap costs more than loading these.
-struct Neighbours {
-  Places has_above, has_below;
-  // Lanes to pick from two vectors in a row. A lane that has no neighbour names itself, below 0.
-  Places left, right;
-};
+// A lane's neighbours, in one word, since loads are what limits a pass. The two low bytes say which
+// lanes of two vectors in a row lie to its left and right, or name itself at an edge.
+constexpr int32_t kRightLaneShift = 8;
+constexpr int32_t kHasAbove = 1 << 16, kHasBelow = 1 << 17, kHasLeft = 1 << 18, kHasRight = 1 << 19;
 
 // One pass of a cascade over a group of planes.
 struct Stencil {
   int64_t size;
   int32_t down, across;  // Distances, in cells.
-  Neighbours* neighbours;
+  Places* neighbours;
 
   void find_neighbours(int32_t cells, int32_t width) const {
     const Places lanes = lane_numbers<Places>();
@@ -49,36 +48,37 @@ struct Stencil {
       return place < period ? place : place - period;
     };
     for (int64_t i = 0; i * L < size; ++i) {
-      neighbours[i] = {cell >= down, cell < cells - down,
-                       column >= across ? lanes + L - across : lanes - L,
-                       column < width - across ? lanes + across : lanes - 2 * L};
+      const Places left = column >= across ? kHasLeft + L + lanes - across : L + lanes;
+      const Places right = column < width - across
+                               ? kHasRight + ((lanes + across) << kRightLaneShift)
+                               : lanes << kRightLaneShift;
+      neighbours[i] =
+          left | right | ((cell >= down) & kHasAbove) | ((cell < cells - down) & kHasBelow);
       cell = advance(cell, cells), column = advance(column, width);
     }
   }
 
-  // Stores sink(i, windows) for each vector i. Loads run up to a plane past both ends.
+  // Stores sink(i, windows) for each vector i. Loads run `down` cells past both ends.
   template <class Fold, class F>
   POOLSMITH_INLINE void apply(const float* in, float* out, const float* needed_next,
                               const F& sink) const {
     const Stencil s = *this;
     const Fold fold;
-    const V none = splat(Fold::kIdentity);
-    const auto column = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
-      const Neighbours& n = s.neighbours[i];
-      const float* cells = in + i * L;
-      const V above = select_bits(n.has_above, Whole::load(cells - s.down), none);
-      const V below = select_bits(n.has_below, Whole::load(cells + s.down), none);
-      return fold(fold(Whole::load(cells), above), below);
+    const auto join = [&](int64_t i, int32_t side, V own, V other) POOLSMITH_INLINE_LAMBDA {
+      const bool names_itself = side == kHasLeft || side == kHasRight;
+      if (names_itself && Fold::kRepeatsAreHarmless) return fold(own, other);
+      return where_set(s.neighbours[i], side, fold(own, other), own);
     };
-    const auto beside = [&](V a, V b, Places sources) POOLSMITH_INLINE_LAMBDA {
-      const V picked = pick(a, b, sources);
-      return Fold::kRepeatsAreHarmless ? picked : sources < 0 ? none : picked;
+    const auto column = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
+      const float* cells = in + i * L;
+      const V upper = join(i, kHasAbove, Whole::load(cells), Whole::load(cells - s.down));
+      return join(i, kHasBelow, upper, Whole::load(cells + s.down));
     };
     V here = column(0), before = here;
     const auto step = [&](int64_t i, V after, auto at) POOLSMITH_INLINE_LAMBDA {
-      const Neighbours& n = s.neighbours[i];
-      const V windows =
-          fold(fold(here, beside(before, here, n.left)), beside(here, after, n.right));
+      const V left = pick(before, here, s.neighbours[i]);
+      const V right = pick(here, after, s.neighbours[i] >> kRightLaneShift);
+      const V windows = join(i, kHasRight, join(i, kHasLeft, here, left), right);
       at.store(out + i * L, sink(i, windows));
       prefetch(needed_next + i * L, L);
       before = std::exchange(here, after);
@@ -117,13 +117,21 @@ class FlatPool {
   }
 
  private:
+  // The longest distance between rows that a pass joins.
+  int64_t reach() const {
+    int64_t rows = 0;
+    for (int pass = 0; pass < passes_; ++pass)
+      rows = std::max(rows, cascade_distance(g_.height, pass));
+    return rows * g_.width.in;
+  }
+
   void count_cells() {
     for (int64_t i = 0; i < vectors_; ++i) {
-      const Neighbours& n = neighbours_.data()[i];
+      const auto has = [n = neighbours_.data()[i]](int side) { return (n & side) != 0; };
       const V cells = job_.kind == PoolKind::kMeanWithPads
                           ? splat<float>(g_.window_cells())
-                          : convert<float>((1 - n.has_above - n.has_below) *
-                                           (1 - (n.left >= 0) - (n.right >= 0)));
+                          : convert<float>((1 - has(kHasAbove) - has(kHasBelow)) *
+                                           (1 - has(kHasLeft) - has(kHasRight)));
       divisors_.data()[i] = {cells, 1 / cells};
     }
   }
@@ -162,9 +170,9 @@ class FlatPool {
   const int64_t elements_ = g_.input_elements(), cells_ = g_.height.in * g_.width.in;
   const int64_t planes_ = group_planes(cells_), size_ = planes_ * cells_,
                 vectors_ = ceil_div(size_, L);
-  const int64_t margin_ = round_up(cells_, L) + L, pitch_ = vectors_ * L + margin_;
+  const int64_t margin_ = round_up(reach(), L) + L, pitch_ = vectors_ * L + margin_;
   Stencil stencils_[kMaxPasses];
-  Scratch<Neighbours> neighbours_{passes_ * vectors_};
+  Scratch<Places> neighbours_{passes_ * vectors_};
   Scratch<Divisor<V>> divisors_{job_.adds() ? vectors_ : 0};
 };
 
@@ -181,8 +189,12 @@ bool suits_flat_f32(const PoolJob& job) {
     return false;
   }
   const int64_t cells = g.height.in * g.width.in, passes = pass_count(g);
-  return passes <= (job.adds() ? 1 : kMaxPasses) && g.width.dilation << (passes - 1) <= L &&
-         cells <= kMaxVectors * L && g.outer >= kLeastGroups * group_planes(cells);
+  // Long rows do better with one pass for each axis than with a cascade.
+  const int64_t most_passes =
+      job.adds() ? 1 : std::clamp<int64_t>(8 * L / g.width.in, 1, kMaxPasses);
+  return passes <= most_passes && g.width.dilation << (passes - 1) <= L &&
+         cells <= (job.adds() ? kMaxGroupCells : kMaxPlaneCells) &&
+         g.outer >= kLeastGroups * group_planes(cells);
 }
 
 bool flat_f32(const PoolJob& job, const Threads& threads) { return FlatPool(job).run(threads); }

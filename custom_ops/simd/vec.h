@@ -104,10 +104,14 @@ V map_lanes(V v, const F& scalar) {
   return v;
 }
 
-// `mask ? a : b` for a mask from memory, which the compiler would first compare with zero.
-template <class V>
-POOLSMITH_INLINE V select_bits(Mask<V> mask, V a, V b) {
-  return (V)((mask & (Mask<V>)a) | (~mask & (Mask<V>)b));
+// `a` in the lanes whose `flags` have `flag` set, and `b` in the others.
+POOLSMITH_INLINE Vec<float> where_set(Vec<int32_t> flags, int32_t flag, Vec<float> a,
+                                      Vec<float> b) {
+#if defined(__AVX512F__)  // GCC takes two instructions for the test.
+  return _mm512_mask_blend_ps(_mm512_test_epi32_mask((RawBits)flags, (RawBits)splat(flag)), b, a);
+#else
+  return flags & flag ? a : b;
+#endif
 }
 
 template <class M>

@@ -97,7 +97,8 @@ def test_planes_that_keep_their_size(rng):
         "dilations": dilations.tolist(),
         "pads": (reach * dilations).tolist() * 2,
     }
-    shape = (1, rng.integers(64, 150), edge_size(rng, 33), edge_size(rng, 33))
+    sizes = [edge_size(rng, pick(rng, [33, 65])) for _ in range(2)]
+    shape = (1, 4 + 100_000 // (np.prod(sizes) + 300), *sizes)
     x = random_tensor(rng, shape, "float32")
     check(
         op,
