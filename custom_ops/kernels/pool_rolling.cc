@@ -56,6 +56,14 @@ class RollingPool {
   }
 
  private:
+  int64_t choose_patch_rows() const {
+    const int64_t most = std::max(rows_in_cache_, kLeastRows * g_.height.dilation);
+    const int64_t bands = ceil_div(g_.height.out, most), items = planes_ * bands;
+    // One or three items would leave a thread idle.
+    const bool is_uneven = items < 4 && items % 2 && task_count(2, g_.work()) > 1;
+    return ceil_div(g_.height.out, bands + is_uneven);
+  }
+
   // Items are counted through groups of planes and bands of rows.
   void pool(int64_t first, int64_t last) const {
     DivisorTables<typename Sink::Real> divisors(job_, Sink::kDivides, g_.width.out, patch_rows_);
@@ -132,11 +140,9 @@ class RollingPool {
   const int64_t margin_ = g_.width.extent() * g_.inner + 3 * roller_.lanes;
   const int64_t planes_ = g_.outer * g_.depth.out;
   const int64_t rows_in_cache_ = kPatchBytes / (sizeof(In) * in_row_ * g_.height.stride);
-  const int64_t patch_rows_ =
-      even_piece(g_.height.out, std::max(rows_in_cache_, kLeastRows* g_.height.dilation));
+  const int64_t patch_rows_ = choose_patch_rows(), bands_ = ceil_div(g_.height.out, patch_rows_);
   const int64_t patch_planes_ =
-      is_flat_ ? std::clamp<int64_t>(rows_in_cache_ / g_.height.out, 1, planes_) : 1;
-  const int64_t bands_ = ceil_div(g_.height.out, patch_rows_);
+      is_flat_ && bands_ == 1 ? std::clamp<int64_t>(rows_in_cache_ / g_.height.out, 1, planes_) : 1;
 };
 
 template <class Fold, class Reader, class Term, class Sink>
