@@ -40,6 +40,18 @@ def test_stopping_early_rarely_invents_a_gain_or_misses_one(machine):
     assert sum(sequential_verdict(machine, 1.08) for _ in range(200)) >= 190
 
 
+def test_no_model_always_follows_the_one_that_empties_the_caches(machine):
+    runs = ["nothing"]
+
+    def run(name):
+        machine.now += 0.033 if runs[-1] == "large" else 0.03
+        runs.append(name)
+
+    race = Race({name: lambda name=name: lambda: run(name) for name in ("a", "b", "large")})
+    race.run(math.inf, lambda: False, 16)
+    assert race.speedup("a", "b").low < 1 < race.speedup("a", "b").high
+
+
 def test_a_race_ends_by_its_deadline_but_takes_two_trials(machine):
     race = race_of(machine, 1)
     race.run(3.0, lambda: False, 100)

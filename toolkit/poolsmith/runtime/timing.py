@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from random import Random
 from statistics import median
 
 import onnx_ir as ir
@@ -77,6 +78,8 @@ class Race:
         warm = {name: _warm_up(runner) for name, runner in runners.items()}
         least_rounds = 1 if max(warm.values()) > _SLOW_RUN_SECONDS else 3
         rounds: dict[str, list[float]] = {name: [] for name in names}
+        # A model finds the caches as the one before it left them, so that must vary too.
+        Random(len(self.trials)).shuffle(names)
         end = time.perf_counter() + _TRIAL_SECONDS * len(names)
         while len(rounds[names[0]]) < least_rounds or time.perf_counter() < end:
             for name in names:
