@@ -74,6 +74,12 @@ def test_a_batch_size_that_is_baked_in():
     assert "B fails" in mismatch.problem
 
 
+def test_a_fault_behind_several_tensors_in_another_layout():
+    a = chain("t = Relu(x) u = Sigmoid(t) y = Neg(u)", x="float[4, 6]")
+    nodes = "i = Transpose(x) t = Relu(i) u = Sigmoid(t) w = Abs(u) y = Transpose(w)"
+    assert verify(a, chain(nodes, x="float[4, 6]")).verdict is Verdict.DIFFERENT
+
+
 def test_a_rule_for_ties_shows_only_with_ties():
     a, b = (chain(f"y = ArgMax<select_last_index = {last}>(x)", y="int64[]") for last in (0, 1))
     assert verify(a, b).mismatch.sample.startswith("with ties")

@@ -52,6 +52,16 @@ class Tracer:
 
     def trace(self, feeds: Feeds, *, fused: bool = False) -> Trace:
         """With `fused`, B's regions run as deployed: optimised, and on our kernels."""
+        trace = self._walk(feeds, fused)
+        # Tensors of different shapes were no counterparts if only rounding is left without them.
+        misshapen = (origin.value for origin in trace.origins if not origin.is_comparable)
+        if strays := {value for value in misshapen if not value.is_graph_output()}:
+            again = Tracer(self.a, self.b, pair(self.a, self.b, strays))._walk(feeds, fused)
+            if not again.origins and not again.gap:
+                return again
+        return trace
+
+    def _walk(self, feeds: Feeds, fused: bool) -> Trace:
         walk = _Walk(self, fused)
         try:
             walk.run(feeds)
@@ -61,12 +71,6 @@ class Tracer:
             walk.trace.gap = "an output is not a plain tensor"
         # Tensors of different shapes, with no consequence, were simply not counterparts.
         origins = [o for o in walk.trace.origins if o.is_comparable or o.reaches_output or o.fades]
-        # Nor were they, if only rounding is left once they are no longer paired.
-        strays = {o.value for o in origins if not o.is_comparable and not o.value.is_graph_output()}
-        if strays:
-            again = Tracer(self.a, self.b, pair(self.a, self.b, strays)).trace(feeds, fused=fused)
-            if not again.origins and not again.gap:
-                return again
         return replace(walk.trace, origins=origins)
 
 
