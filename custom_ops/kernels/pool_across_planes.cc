@@ -40,34 +40,29 @@ bool across_planes(const PoolJob& job, const Threads& threads) {
   const PoolGeometry g = job.geometry.with_rows_as_planes();
   const int64_t in = g.input_elements() / g.outer, out = g.output_elements() / g.outer;
   const int64_t batch = std::max<int64_t>(1, kBatchBytes / ((in + out) * kVectorBytes));
-  const int64_t groups = g.outer / L;
+  const PlaneGroups groups{g.outer, L};
 
-  return for_each_range(
-      threads, groups, task_count(groups, g.work()), kWatchNothing,
-      [&](int64_t first, int64_t last) {
-        // Planes left over go with the last task, in a group that overlaps the one before it.
-        if (last == groups) last = ceil_div(g.outer, L);
-        const auto plane = [&](int64_t group) { return std::min(group * L, g.outer - L); };
-        // A whole square is moved even where a plane has fewer cells.
-        const int64_t most = std::min(batch, last - first);
-        Scratch<float> x((most * in + L) * L), y((most * out + L) * L);
-        PoolJob turned = job;
-        turned.x.data = x.data();
-        turned.y.data = y.data();
-        for (; first < last; first += batch) {
-          const int64_t count = std::min(batch, last - first);
-          for (int64_t i = 0; i < count; ++i) {
-            to_lanes(static_cast<const float*>(job.x.data) + plane(first + i) * in, in,
-                     x.data() + i * in * L);
-          }
-          turned.geometry = PoolGeometry{count, g.depth, g.height, g.width, L}.simplified();
-          kPoolTable.run(turned, {});
-          for (int64_t i = 0; i < count; ++i) {
-            to_planes(y.data() + i * out * L, out,
-                      static_cast<float*>(job.y.data) + plane(first + i) * out);
-          }
-        }
-      });
+  return groups.share_out(threads, g.work(), kWatchNothing, [&](int64_t first, int64_t last) {
+    // A whole square is moved even where a plane has fewer cells.
+    const int64_t most = std::min(batch, last - first);
+    Scratch<float> x((most * in + L) * L), y((most * out + L) * L);
+    PoolJob turned = job;
+    turned.x.data = x.data();
+    turned.y.data = y.data();
+    for (; first < last; first += batch) {
+      const int64_t count = std::min(batch, last - first);
+      for (int64_t i = 0; i < count; ++i) {
+        to_lanes(static_cast<const float*>(job.x.data) + groups.first_plane(first + i) * in, in,
+                 x.data() + i * in * L);
+      }
+      turned.geometry = PoolGeometry{count, g.depth, g.height, g.width, L}.simplified();
+      kPoolTable.run(turned, {});
+      for (int64_t i = 0; i < count; ++i) {
+        to_planes(y.data() + i * out * L, out,
+                  static_cast<float*>(job.y.data) + groups.first_plane(first + i) * out);
+      }
+    }
+  });
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

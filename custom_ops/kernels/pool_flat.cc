@@ -103,17 +103,14 @@ class FlatPool {
   }
 
   bool run(const Threads& threads) const {
-    const int64_t groups = g_.outer / planes_;
-    const auto pool_groups = [&](int64_t first, int64_t last) {
+    const PlaneGroups groups{g_.outer, planes_};
+    return groups.share_out(threads, g_.work(), kWatchValues, [&](int64_t first, int64_t last) {
       Scratch<float> spare(2 * pitch_ + margin_);
       fill(spare.data(), 2 * pitch_ + margin_, 0.0f);
-      for (int64_t group = first; group < last; ++group)
-        pool(group * size_, spare.data() + margin_);
-      // Planes left over get a group that overlaps the one before it.
-      if (last == groups && g_.outer % planes_) pool(elements_ - size_, spare.data() + margin_);
-    };
-    return for_each_range(threads, groups, task_count(groups, g_.work()), kWatchValues,
-                          pool_groups);
+      for (int64_t group = first; group < last; ++group) {
+        pool(groups.first_plane(group) * cells_, spare.data() + margin_);
+      }
+    });
   }
 
  private:

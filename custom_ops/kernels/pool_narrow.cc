@@ -45,17 +45,13 @@ class NarrowPool {
   }
 
   bool run(const Threads& threads) const {
-    const int64_t groups = g_.outer / kPlanes;
-    const auto pool_groups = [&](int64_t first, int64_t last) {
-      // Planes left over get a group that overlaps the one before it.
-      if (last == groups) last = ceil_div(g_.outer, kPlanes);
+    const PlaneGroups groups{g_.outer, kPlanes};
+    return groups.share_out(threads, g_.work(), kWatchValues, [&](int64_t first, int64_t last) {
       for (int64_t group = first; group < last; ++group) {
-        const int64_t plane = std::min(group * kPlanes, g_.outer - kPlanes);
+        const int64_t plane = groups.first_plane(group);
         job_.adds() ? pool<Add<float>>(plane) : pool<Max<float>>(plane);
       }
-    };
-    return for_each_range(threads, groups, task_count(groups, g_.work()), kWatchValues,
-                          pool_groups);
+    });
   }
 
  private:

@@ -156,7 +156,7 @@ template <class Reader>
 bool roll_reals(const PoolJob& job, const Threads& threads) {
   const Finish<float> finish = real_finish<float>(job);
   return job.adds() ? pool_rolling<Add<float>, Reader, Itself, Mean<float>>(job, threads, finish,
-                                                                            float32_watch(job))
+                                                                            kWatchValues)
                     : pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(job, threads, finish,
                                                                             kWatchValues);
 }

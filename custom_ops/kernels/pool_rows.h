@@ -6,10 +6,6 @@
 
 namespace poolsmith::POOLSMITH_TARGET {
 
-inline Watch float32_watch(const PoolJob& job) {
-  return job.power.exponent == 1 ? kWatchValues : kWatchPowers;
-}
-
 // For 2x2 and 3x3 windows with a stride of 1 or 2, and 5x5 with 1.
 bool rolling_f32(const PoolJob& job, const Threads& threads);
 bool rolling_u8(const PoolJob& job, const Threads& threads);

@@ -24,7 +24,7 @@ bool pool_reals(const PoolJob& job, const Threads& threads, Watch watch) {
 }  // namespace
 
 bool separable_f32(const PoolJob& job, const Threads& threads) {
-  return pool_reals<float>(job, threads, float32_watch(job));
+  return pool_reals<float>(job, threads, job.power.exponent == 1 ? kWatchValues : kWatchPowers);
 }
 
 bool separable_f64(const PoolJob& job, const Threads& threads) {

@@ -51,14 +51,13 @@ bool copy(const PoolJob& job, const Threads& threads) {
                         });
 }
 
-// One window with every cell in it, such as the 7x7 mean at the end of a classifier. Shorter runs
-// stay here: it is the reduce table that hands those to this one.
+// One window with every cell in it, such as the 7x7 mean at the end of a classifier.
 bool is_reduction(const PoolJob& job) {
   const PoolGeometry g = job.geometry.with_rows_as_planes();
   const auto is_whole = [&](const Axis& axis) {
     return axis.out == 1 && axis.span(0).count == axis.in && job.divisor(axis, 0) <= axis.in;
   };
-  return g.depth.in * g.height.in * g.width.in > kLanes<float> / 2 && g.input_elements() > 0 &&
+  return g.depth.in * g.height.in * g.width.in > kMaxShortRun && g.input_elements() > 0 &&
          is_whole(g.depth) && is_whole(g.height) && is_whole(g.width) &&
          job.with_input == WithInput::kNothing;
 }

@@ -132,7 +132,7 @@ bool has_short_runs(const ReduceJob& job) {
   const bool is_pool =
       job.kind == ReduceKind::kSum || job.kind == ReduceKind::kMean || is_extreme(job);
   return is_pool && job.x.type == DType::kFloat && g.inner == 1 && g.slabs.size() == 1 &&
-         g.rows > 0 && g.rows <= kLanes<float> / 2;
+         g.rows > 0 && g.rows <= kMaxShortRun;
 }
 
 bool pool_short_runs(const ReduceJob& job, const Threads& threads) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/table.h"
+#include "simd/vec.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 
@@ -12,6 +13,9 @@ extern const Table<MomentsJob> kMomentsTable;
 extern const Table<MaskedMeanJob> kMaskedMeanTable;
 extern const Table<SimilarityJob> kSimilarityTable;
 extern const Table<SelectJob> kSelectTable;
+
+// The pool and reduce tables hand work to each other: runs up to this length are the pool table's.
+constexpr int64_t kMaxShortRun = kLanes<float> / 2;
 
 template <class Job>
 bool always(const Job&) {

@@ -52,4 +52,22 @@ bool for_each_range(const Threads& threads, int64_t items, int64_t tasks, Watch 
   return run_tasks(threads, items, tasks, watch, call, &body);
 }
 
+// Planes taken `size` at a time. Those left over get a group that overlaps the one before it, and
+// the same task, so that no two threads write one result.
+struct PlaneGroups {
+  int64_t planes, size;
+
+  int64_t first_plane(int64_t group) const { return std::min(group * size, planes - size); }
+
+  // Calls body(first, last) on ranges of groups.
+  template <class F>
+  bool share_out(const Threads& threads, int64_t work, Watch watch, const F& body) const {
+    const int64_t whole = planes / size;
+    const auto range = [&](int64_t first, int64_t last) {
+      body(first, last == whole ? ceil_div(planes, size) : last);
+    };
+    return for_each_range(threads, whole, task_count(whole, work), watch, range);
+  }
+};
+
 }  // namespace poolsmith
