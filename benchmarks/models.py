@@ -19,8 +19,8 @@ from poolsmith import PoolsmithError, optimize
 from poolsmith.cli.output import milliseconds, say, table
 from poolsmith.graph import load_model
 from poolsmith.optimizer.workload import Workload
+from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.timing import Contender, Race
-from poolsmith.verifier.inputs import InputOptions
 
 HEADER = (
     "model",

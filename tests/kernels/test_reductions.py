@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from poolsmith.dialects.onnx import GLOBAL_POOLS, REDUCTIONS
 from poolsmith.operators import OPERATORS
+from poolsmith.specs.onnx import GLOBAL_POOLS, REDUCTIONS
 from tests.kernels.checking import (
     BYTES,
     FLOATS,

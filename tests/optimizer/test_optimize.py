@@ -9,7 +9,7 @@ import pytest
 
 import poolsmith
 from poolsmith import PoolsmithError, convert, optimize
-from poolsmith.optimizer import UnverifiedError, optimizing, screening
+from poolsmith.optimizer import UnverifiedError, optimization, screening
 from poolsmith.verifier import Verdict
 from tests.graph.builders import computes_like_weighted_model, parse, save_external
 from tests.optimizer.machine import pooled_model
@@ -164,10 +164,10 @@ def test_a_wrong_rewrite_is_not_written(machine, monkeypatch, tmp_path):
 def test_an_inconclusive_result_is_written_only_if_its_sites_hold(
     machine, monkeypatch, tmp_path, holds
 ):
-    def inconclusive(*models, verify=optimizing.verify_graphs, **options):
+    def inconclusive(*models, verify=optimization.verify_graphs, **options):
         return replace(verify(*models, **options), verdict=Verdict.INCONCLUSIVE, holds=holds)
 
-    monkeypatch.setattr(optimizing, "verify_graphs", inconclusive)
+    monkeypatch.setattr(optimization, "verify_graphs", inconclusive)
     with nullcontext() if holds else pytest.raises(UnverifiedError):
         optimize(pooled_model(), tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").exists() == holds

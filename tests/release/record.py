@@ -13,7 +13,7 @@ import onnx_ir as ir
 import poolsmith
 from poolsmith.graph import load_model, save_model
 from poolsmith.operators import DOMAIN, OPERATORS, layout_attributes
-from poolsmith.rewrite.functions import add_bodies
+from poolsmith.rewrite.engine.functions import add_bodies
 from poolsmith.runtime.sessions import open_session
 
 WRITTEN = Path(__file__).parent / "written"

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case import node as node_cases
 
 from poolsmith import convert
-from poolsmith.dialects.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS
+from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS
 from tests.rewrite.checking import ops, run, sites_of
 
 NEWEST_OPSET_OF_OLDEST_RUNTIME = 21

@@ -20,7 +20,7 @@ def test_steps_lead_back_to_nodes_whatever_the_layout():
         "y": "Sin",
     }
     reordered = any(step.op.startswith("Reorder") for step in steps)
-    assert any(step.blocked for step in steps) == reordered
+    assert {step.origin for step in steps if step.blocked} == ({"pooled"} if reordered else set())
 
 
 def test_a_branch_is_counted_once():

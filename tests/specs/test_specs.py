@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolsmith.dialects.onnx import infer, pool_attributes
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.specs import PoolKind, PoolSpec, Window, evaluate
+from poolsmith.specs.onnx import infer, pool_attributes
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 pads = st.tuples(st.integers(0, 7), st.integers(0, 7))

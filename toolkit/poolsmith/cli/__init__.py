@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-import poolsmith
 from poolsmith.cli.bench import bench
 from poolsmith.cli.convert import convert
 from poolsmith.cli.inspect import inspect
@@ -53,7 +52,9 @@ for command in (optimize, convert, verify, inspect, bench, layer, lib):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"poolsmith {poolsmith.__version__}")
+        from importlib.metadata import version
+
+        print(f"poolsmith {version('poolsmith')}")
         raise typer.Exit
 
 

@@ -37,7 +37,7 @@ def verify(
     """Check that two models compute the same thing, and show where they first part."""
     from poolsmith import verifier
     from poolsmith.graph import require_writable, write_atomically
-    from poolsmith.verifier.text import lines_of
+    from poolsmith.verifier.explain.text import lines_of
 
     if report:
         require_writable(report)

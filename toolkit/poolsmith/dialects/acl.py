@@ -10,9 +10,10 @@ import onnx_ir as ir
 
 from poolsmith.dialects import arguments
 from poolsmith.dialects.arguments import QuantizationInfo
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, sums
+from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding, sums
 from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
+from poolsmith.graph.builder import Builder
 from poolsmith.specs import PoolKind, ReduceKind, ReduceSpec, Shape
 
 _DTYPES = {"F32": "float32", "F16": "float16", "QASYMM8": "uint8", "QASYMM8_SIGNED": "int8"}

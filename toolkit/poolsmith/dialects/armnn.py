@@ -11,10 +11,11 @@ import onnx_ir as ir
 
 from poolsmith.dialects import arguments
 from poolsmith.dialects.arguments import QuantizationInfo
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding, sums
+from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding, sums
 from poolsmith.dialects.lowering.axis import Count
 from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
+from poolsmith.graph.builder import Builder
 from poolsmith.specs import Dim, PoolKind, ReduceKind, ReduceSpec, Shape
 
 DataType = Literal["Float32", "Float16", "QAsymmU8", "QAsymmS8", "QSymmS16"]

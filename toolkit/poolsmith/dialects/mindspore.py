@@ -8,8 +8,9 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.dialects import arguments
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding
+from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding
 from poolsmith.errors import InvalidAttributeError
+from poolsmith.graph.builder import Builder
 from poolsmith.specs import PoolKind, Shape
 
 Format = Literal["NCHW", "NHWC"]

@@ -9,9 +9,9 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.dialects import arguments
-from poolsmith.dialects.lowering import Axis, Builder, Layer, Pooling, Rounding
-from poolsmith.dialects.lowering.builder import Step
+from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding
 from poolsmith.errors import InvalidAttributeError
+from poolsmith.graph.builder import Builder, Step
 from poolsmith.specs import PoolKind, Shape
 
 Pair = int | Sequence[int]

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import external, formats
 from poolsmith.graph.protos import refusing_malformed
+from poolsmith.graph.traversal import subgraphs_of
 from poolsmith.graph.validation import check_connected, check_proto, check_small_tensors
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
@@ -81,10 +82,7 @@ def _is_in_order(graph: ir.Graph, defined: set[ir.Value | None]) -> bool:
     for node in graph:
         if not defined.issuperset(node.inputs):
             return False
-        for attribute in node.attributes.values():
-            if attribute.type is ir.AttributeType.GRAPH and not _is_in_order(
-                attribute.value, defined
-            ):
-                return False
+        if not all(_is_in_order(subgraph, defined) for subgraph in subgraphs_of(node)):
+            return False
         defined.update(node.outputs)
     return defined.issuperset(graph.outputs)

@@ -30,7 +30,7 @@ def refusing_malformed(preface: str = "") -> Iterator[None]:
         raise PoolsmithError(f"{preface}{cause}") from error
 
 
-def subgraphs_of(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+def nested_protos(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
     """The graphs that these nodes hold directly."""
     for attribute in _attributes(nodes, CONTROL_FLOW):
         if attribute.HasField("g"):
@@ -38,11 +38,11 @@ def subgraphs_of(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
-def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graph_protos(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     """The graph and all that are nested in it, each before its own subgraphs."""
     yield graph
-    for subgraph in subgraphs_of(graph.node):
-        yield from graphs_in(subgraph)
+    for subgraph in nested_protos(graph.node):
+        yield from graph_protos(subgraph)
 
 
 def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -62,7 +62,7 @@ def _node_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]
         if attribute.HasField("t"):
             yield attribute.t
         yield from attribute.tensors
-    for subgraph in subgraphs_of(nodes):
+    for subgraph in nested_protos(nodes):
         yield from _graph_tensors(subgraph)
 
 

@@ -14,11 +14,11 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
-from poolsmith.graph.protos import graphs_in, serialize
+from poolsmith.graph.protos import graph_protos, serialize
 from poolsmith.graph.stand_ins import substitute
 
-_Facts = tuple[ir.TypeProtocol | None, ir.Shape | None]
-_UNKNOWN: _Facts = (None, None)
+_TypeAndShape = tuple[ir.TypeProtocol | None, ir.Shape | None]
+_UNKNOWN: _TypeAndShape = (None, None)
 
 
 def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | None = None) -> None:
@@ -40,8 +40,12 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
     inferred = _infer(model, graphs, {})
     symbols = {dim for value in model.graph.inputs for dim in value.shape or ()}
     stale = any(_contradicts(declared[value], inferred[value], symbols) for value in computed)
-    usable = {value: (facts[0], None) for value, facts in declared.items()} if stale else declared
-    gaps = {value: facts for value, facts in usable.items() if _adds_to(inferred[value], facts)}
+    usable = (
+        {value: (known_as[0], None) for value, known_as in declared.items()} if stale else declared
+    )
+    gaps = {
+        value: known_as for value, known_as in usable.items() if _adds_to(inferred[value], known_as)
+    }
     for value in model.graph.inputs:
         if input_shapes and value.name in input_shapes:
             value.shape = ir.Shape(input_shapes[str(value.name)])
@@ -56,13 +60,13 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
 
 
 def _infer(
-    model: ir.Model, graphs: Sequence[ir.Graph], given: Mapping[ir.Value, _Facts]
-) -> dict[ir.Value, _Facts]:
+    model: ir.Model, graphs: Sequence[ir.Graph], given: Mapping[ir.Value, _TypeAndShape]
+) -> dict[ir.Value, _TypeAndShape]:
     """What ONNX infers for each computed value, when it is told only `given`."""
     with _without_weights(graphs):
         scratch = serialize(model)
     _drop_overridable(scratch)
-    for graph, proto in zip(graphs, graphs_in(scratch.graph), strict=True):
+    for graph, proto in zip(graphs, graph_protos(scratch.graph), strict=True):
         _forget(graph, proto, given)
     substitute(scratch)
     try:
@@ -70,19 +74,19 @@ def _infer(
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise PoolsmithError(f"the model is invalid: {error}") from error
 
-    facts = {}
-    for graph, proto in zip(graphs, graphs_in(scratch.graph), strict=True):
+    known_as = {}
+    for graph, proto in zip(graphs, graph_protos(scratch.graph), strict=True):
         types = {
             info.name: info.type.SerializeToString() for info in (*proto.value_info, *proto.output)
         }
         for node in graph:
             for value in node.outputs:
-                facts[value] = _facts(types[value.name]) if value.name in types else _UNKNOWN
-    return facts
+                known_as[value] = _parsed(types[value.name]) if value.name in types else _UNKNOWN
+    return known_as
 
 
 @lru_cache(maxsize=1024)
-def _facts(serialized: bytes) -> _Facts:
+def _parsed(serialized: bytes) -> _TypeAndShape:
     """A large graph has few distinct types. The result is shared, so it must be copied for use."""
     proto = onnx.TypeProto.FromString(serialized)
     value_type = ir.serde.deserialize_type_proto_for_type(proto)
@@ -120,7 +124,9 @@ def _drop_overridable(proto: onnx.ModelProto) -> None:
     proto.ir_version = max(proto.ir_version, 4)
 
 
-def _forget(graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _Facts]) -> None:
+def _forget(
+    graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _TypeAndShape]
+) -> None:
     """Removes every declaration from `proto` but those of its inputs, then adds `given`."""
     proto.ClearField("value_info")
     outputs = {}
@@ -136,7 +142,9 @@ def _forget(graph: ir.Graph, proto: onnx.GraphProto, given: Mapping[ir.Value, _F
                 ir.serde.serialize_value_into(outputs.get(value) or proto.value_info.add(), known)
 
 
-def _contradicts(declared: _Facts, inferred: _Facts, symbols: set[int | ir.SymbolicDim]) -> bool:
+def _contradicts(
+    declared: _TypeAndShape, inferred: _TypeAndShape, symbols: set[int | ir.SymbolicDim]
+) -> bool:
     if declared[0] is not None and inferred[0] is not None and declared[0] != inferred[0]:
         return True
     if declared[1] is None or inferred[1] is None:
@@ -147,7 +155,7 @@ def _contradicts(declared: _Facts, inferred: _Facts, symbols: set[int | ir.Symbo
     )
 
 
-def _adds_to(inferred: _Facts, declared: _Facts) -> bool:
+def _adds_to(inferred: _TypeAndShape, declared: _TypeAndShape) -> bool:
     if inferred[0] is None:
         return declared[0] is not None
     if inferred[1] is None or declared[1] is None:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import onnx
 from onnx.helper import get_attribute_value, make_attribute, make_node
 
-from poolsmith.dialects.onnx import pool_spec
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph.protos import graphs_in
+from poolsmith.graph.protos import graph_protos
 from poolsmith.specs import PoolKind, Window
+from poolsmith.specs.onnx import pool_spec
 
 _DOMAIN = "poolsmith.stand_in"
 
@@ -51,7 +51,7 @@ def substitute(model: onnx.ModelProto) -> None:
     model.opset_import.add(domain=_DOMAIN, version=1)
     model.functions.append(_RESHAPE)
     old_reshape = any(not opset.domain and 5 <= opset.version < 14 for opset in model.opset_import)
-    for graph in reversed(list(graphs_in(model.graph))):
+    for graph in reversed(list(graph_protos(model.graph))):
         for node in graph.node:
             _without_ceil_mode(node)
             if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):

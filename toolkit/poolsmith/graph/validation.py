@@ -14,9 +14,9 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
 from poolsmith.graph.protos import (
     CONTROL_FLOW,
-    graphs_in,
+    graph_protos,
+    nested_protos,
     refusing_malformed,
-    subgraphs_of,
     tensors_in,
 )
 
@@ -46,7 +46,7 @@ def check_proto(model: onnx.ModelProto) -> None:
     for value in model.graph.input:
         if (rank := len(value.type.tensor_type.shape.dim)) > MAX_RANK:
             raise PoolsmithError(f"input '{value.name}' has rank {rank}; the limit is {MAX_RANK}")
-    if any(graph.sparse_initializer for graph in graphs_in(model.graph)):
+    if any(graph.sparse_initializer for graph in graph_protos(model.graph)):
         raise PoolsmithError("it has sparse initializers, which poolsmith cannot carry over")
     _check_nodes(model)
 
@@ -80,7 +80,7 @@ def _is_defined(value: ir.Value) -> bool:
 def _check_depth(nodes: Iterable[onnx.NodeProto], depth: int) -> None:
     if depth > MAX_SUBGRAPH_DEPTH:
         raise PoolsmithError(TOO_DEEP)
-    for subgraph in subgraphs_of(nodes):
+    for subgraph in nested_protos(nodes):
         _check_depth(subgraph.node, depth + 1)
 
 
@@ -98,7 +98,7 @@ def _check_nodes(model: onnx.ModelProto) -> None:
         | CONTROL_FLOW
         | {function.name for function in model.functions if not function.domain}
     )
-    for graph in graphs_in(model.graph):
+    for graph in graph_protos(model.graph):
         for node in graph.node:
             if node.domain or node.op_type in unchecked:
                 continue

@@ -3,7 +3,8 @@
 These definitions are the stored format. custom_ops/ort/registry.cc lists the same operators.
 """
 
-from poolsmith.operators.definition import DOMAIN, DOMAIN_VERSION, Operator
+from poolsmith.graph.traversal import DOMAIN
+from poolsmith.operators.definition import DOMAIN_VERSION, Operator
 from poolsmith.operators.fused_pools import FUSED_POOLS
 from poolsmith.operators.fused_reductions import FUSED_REDUCTIONS
 from poolsmith.operators.plain import PLAIN_OPERATORS

@@ -9,9 +9,10 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from poolsmith.graph.builder import Builder
+from poolsmith.graph.traversal import DOMAIN
 from poolsmith.specs import Array
 
-DOMAIN = "ai.poolsmith"
 DOMAIN_VERSION = 1
 
 FLOAT32 = frozenset({DataType.FLOAT})
@@ -23,26 +24,12 @@ BOOL = frozenset({DataType.BOOL})
 WINDOW_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads", "auto_pad", "ceil_mode")
 
 
-class Body:
-    """Collects the stock nodes of a function in one opset."""
+class Body(Builder):
+    """The builder of a function, whose nodes can refer to the caller's attributes."""
 
     def __init__(self, opset: int, attributes: Sequence[str]) -> None:
-        self.opset = opset
-        self.nodes: list[ir.Node] = []
+        super().__init__(opset)
         self._attributes = attributes
-
-    def op(self, op_type: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
-        return self.add(ir.node(op_type, inputs, attributes)).outputs[0]
-
-    def add(self, node: ir.Node) -> ir.Node:
-        self.nodes.append(node)
-        return node
-
-    def scalar(self, value: float) -> ir.Value:
-        return self.op("Constant", value=ir.tensor(np.array(value, np.float32)))
-
-    def integers(self, *values: int) -> ir.Value:
-        return self.op("Constant", value=ir.tensor(np.array(values, np.int64)))
 
     def inherited(self, op_type: str) -> dict[str, ir.Attr]:
         """References to each of the caller's attributes that `op_type` has in this opset."""

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects.onnx import Attributes, pool_spec
 from poolsmith.operators.definition import BOOL, FLOAT32, FLOATS, WINDOW_ATTRIBUTES, Body, Operator
 from poolsmith.specs import Array, PoolKind, evaluate
+from poolsmith.specs.onnx import Attributes, pool_spec
 
 _AVERAGE_ATTRIBUTES = (*WINDOW_ATTRIBUTES, "count_include_pad")
 
@@ -20,7 +20,7 @@ def _average(attributes: Attributes, x: Array) -> Array:
 
 def _dilate_body(body: Body, mask: ir.Value) -> ir.Value:
     pooled = body.stock("MaxPool", body.op("Cast", mask, to=int(ir.DataType.FLOAT)))
-    return body.op("Greater", pooled, body.scalar(0))
+    return body.op("Greater", pooled, body.constant(0))
 
 
 def _power_mean_body(

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects.onnx import Attributes, reduce_spec
 from poolsmith.operators.definition import FLOAT32, Body, Operator
 from poolsmith.specs import Array, ReduceKind, evaluate
+from poolsmith.specs.onnx import Attributes, reduce_spec
 
 
 def _mean(attributes: Attributes, x: Array) -> Array:
@@ -26,7 +26,7 @@ def _moments(attributes: Attributes, x: Array) -> tuple[Array, Array]:
 def _normalize_body(body: Body, x: ir.Value, epsilon: ir.Value) -> ir.Value:
     # Spelled with Pow, because that is the pattern which onnxruntime fuses.
     deviation = body.op("Sub", x, body.stock("ReduceMean", x))
-    variance = body.stock("ReduceMean", body.op("Pow", deviation, body.scalar(2)))
+    variance = body.stock("ReduceMean", body.op("Pow", deviation, body.constant(2)))
     return body.op("Div", deviation, body.op("Sqrt", body.op("Add", variance, epsilon)))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from poolsmith.dialects.onnx import REDUCTIONS, Attributes, infer, pool_spec
 from poolsmith.operators.definition import (
     BOOL,
     BYTES,
@@ -16,6 +15,7 @@ from poolsmith.operators.definition import (
     Operator,
 )
 from poolsmith.specs import Array, PoolKind, evaluate, max_indices
+from poolsmith.specs.onnx import REDUCTIONS, Attributes, infer, pool_spec
 
 
 def _stand_in(op_type: str, types: frozenset[DataType], *attributes: str) -> Operator:

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects.onnx import GLOBAL_POOLS, POOLS, Attributes
 from poolsmith.operators.definition import BYTES, Body, Operator
 from poolsmith.operators.plain import PLAIN_OPERATORS
 from poolsmith.specs import Array, Quantization
+from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, Attributes
 
 _QUANTIZED_INPUTS = ("x", "x_scale", "x_zero_point", "y_scale", "y_zero_point")
 _QLINEAR_POOL_ATTRIBUTES = {

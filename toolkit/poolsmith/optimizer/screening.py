@@ -12,7 +12,7 @@ from poolsmith.optimizer.forecast import Forecast
 from poolsmith.optimizer.plans import Plan, credited, origins_of
 from poolsmith.optimizer.workload import Progress, Workload
 from poolsmith.rewrite import Rewrite, apply_rewrites, find_sites, lower_opset, without_overlaps
-from poolsmith.rewrite.functions import inline_functions_with_sites
+from poolsmith.rewrite.engine.functions import inline_functions_with_sites
 from poolsmith.runtime.profile import Profile, origin_of
 from poolsmith.runtime.sessions import RuntimeFailure
 

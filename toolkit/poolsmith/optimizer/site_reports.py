@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from poolsmith.dialects.onnx import pool_attributes
 from poolsmith.optimizer.plans import Plan, origins_of
 from poolsmith.rewrite import Rewrite, Site
 from poolsmith.runtime.profile import Profile, origin_of
 from poolsmith.specs import PoolSpec, ReduceSpec, Shape
+from poolsmith.specs.onnx import pool_attributes
 
 LOWER_OPSET = "lower_opset"
 

@@ -9,12 +9,12 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model, infer_shapes
+from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
 from poolsmith.operators import DOMAIN
+from poolsmith.runtime.inputs import InputOptions, InputSource, typical_feeds
 from poolsmith.runtime.profile import Profile, profile
 from poolsmith.runtime.sessions import Feed, open_session, run
 from poolsmith.runtime.timing import Contender, contender
-from poolsmith.verifier.inputs import InputOptions, InputSource, typical_feeds
-from poolsmith.verifier.randomness import draws_random_numbers, pin_seeds
 
 Inputs = InputSource | Sequence[InputSource] | None
 Shapes = Mapping[str, Sequence[int]] | None

@@ -7,7 +7,7 @@ import jinja2
 
 from poolsmith.reports.chart import error_chart
 from poolsmith.verifier import VerifyResult
-from poolsmith.verifier.text import mismatch_rows, number
+from poolsmith.verifier.explain.text import mismatch_rows, number
 
 
 @dataclass(frozen=True)

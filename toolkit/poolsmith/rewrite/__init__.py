@@ -1,11 +1,17 @@
 """Finds a model's pooling and reduce sites, and rewrites them. Each rule is a file in rules/."""
 
-from poolsmith.rewrite.applying import apply_rewrites
-from poolsmith.rewrite.converting import convert, convert_graph, convert_source
-from poolsmith.rewrite.finding import find_sites
-from poolsmith.rewrite.opset import lower_opset
+from poolsmith.rewrite.engine.conversion import convert, convert_graph, convert_source
+from poolsmith.rewrite.engine.graph_editor import apply_rewrites
+from poolsmith.rewrite.engine.site_search import find_sites
+from poolsmith.rewrite.engine.sites import (
+    Refusal,
+    Rewrite,
+    Site,
+    default_rewrites,
+    without_overlaps,
+)
 from poolsmith.rewrite.reasons import Reason
-from poolsmith.rewrite.sites import Refusal, Rewrite, Site, default_rewrites, without_overlaps
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 __all__ = [
     "Reason",

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from poolsmith.rewrite.facts import Facts
+from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.patches import Patch
-from poolsmith.rewrite.subjects import Subject
+from poolsmith.rewrite.patterns.anchors import Anchor
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,17 +20,17 @@ class Proposal:
 @dataclass(frozen=True)
 class Rule:
     name: str
-    locate: Callable[[Facts], Iterable[ir.Node]]
+    locate: Callable[[GraphAnalysis], Iterable[ir.Node]]
     """The nodes to try it on. Each becomes a site."""
-    propose: Callable[[Subject], Iterable[Proposal]]
+    propose: Callable[[Anchor], Iterable[Proposal]]
     """Best guess first. Yields nothing if the pattern is absent, and raises `Refused` if unsafe."""
 
 
-def every(*ops: str, after: Collection[str] = ()) -> Callable[[Facts], Iterable[ir.Node]]:
+def every(*ops: str, after: Collection[str] = ()) -> Callable[[GraphAnalysis], Iterable[ir.Node]]:
     """The nodes of these types. With `after`, only those whose input comes from one of those."""
 
-    def locate(facts: Facts) -> list[ir.Node]:
-        feeds = {node.outputs[0] for node in facts.nodes_of(after)}
-        return [node for node in facts.nodes_of(ops) if not after or node.inputs[0] in feeds]
+    def locate(analysis: GraphAnalysis) -> list[ir.Node]:
+        feeds = {node.outputs[0] for node in analysis.nodes_of(after)}
+        return [node for node in analysis.nodes_of(ops) if not after or node.inputs[0] in feeds]
 
     return locate

@@ -1,5 +1,6 @@
 """Do two models compute the same thing, and if not, where do they first part?"""
 
+from poolsmith.verifier.explain.text import describe
 from poolsmith.verifier.result import (
     Culprit,
     Mismatch,
@@ -10,7 +11,6 @@ from poolsmith.verifier.result import (
     Verdict,
     VerifyResult,
 )
-from poolsmith.verifier.text import describe
 from poolsmith.verifier.verification import verify, verify_graphs
 
 __all__ = [

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import onnx_ir as ir
 
-from poolsmith.verifier.inputs import Skipped
+from poolsmith.runtime.inputs import Skipped
 
 
 class Verdict(StrEnum):

@@ -5,9 +5,9 @@ from math import prod
 
 import onnx_ir as ir
 
+from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
-from poolsmith.verifier.inputs import Feeds
-from poolsmith.verifier.subject import Subject
+from poolsmith.verifier.model_under_test import ModelUnderTest
 
 _CHUNK_BYTES = 32 * 2**20
 """The tensors and weights of one session, unless a single node needs more."""
@@ -15,17 +15,17 @@ _CHUNK_VALUES = 256
 
 
 def stream(
-    subject: Subject, feeds: Feeds, wanted: Collection[ir.Value], *, native: bool
+    tested: ModelUnderTest, feeds: Feeds, wanted: Collection[ir.Value], *, native: bool
 ) -> Iterator[tuple[ir.Value, Array]]:
     """Each wanted value with its tensor, in the order of the graph."""
-    graph = subject.model.graph
+    graph = tested.model.graph
     held = {value: feeds[str(value.name)] for value in graph.inputs if value.name in feeds}
     yield from [(value, tensor) for value, tensor in held.items() if value in wanted]
 
-    needed = subject.region([value for value in wanted if value not in held], held)
-    values = [out for node in needed.nodes for out in node.outputs if subject.can_expose(out)]
+    needed = tested.region([value for value in wanted if value not in held], held)
+    values = [out for node in needed.nodes for out in node.outputs if tested.can_expose(out)]
     exposed = {*held, *values}
-    reads = [subject.region([value], exposed) for value in values]
+    reads = [tested.region([value], exposed) for value in values]
     last_use = {read: index for index, region in enumerate(reads) for read in region.inputs}
     sizes = _Sizes(held)
 
@@ -39,8 +39,8 @@ def stream(
             end += 1
         outputs = [v for v in values[start:end] if v in wanted or last_use.get(v, 0) >= end]
         if outputs:
-            region = subject.region(outputs, held)
-            held.update(zip(outputs, subject.compute(region, held, native=native), strict=True))
+            region = tested.region(outputs, held)
+            held.update(zip(outputs, tested.compute(region, held, native=native), strict=True))
         sizes.learn(held)
         yield from ((value, held[value]) for value in outputs if value in wanted)
         held = {value: tensor for value, tensor in held.items() if last_use.get(value, 0) >= end}

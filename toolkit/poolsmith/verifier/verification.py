@@ -9,17 +9,17 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from poolsmith.graph import ModelSource, copy_model, infer_shapes, label_of, load_model
+from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
 from poolsmith.operators import DOMAIN
-from poolsmith.verifier import interface
-from poolsmith.verifier.comparison import DEFAULT_TOLERANCE, Tolerance
-from poolsmith.verifier.examination import Examiner, Fault
-from poolsmith.verifier.inputs import Feeds, InputOptions, InputSource, Skipped, accepted_samples
-from poolsmith.verifier.inputs.values import Range
-from poolsmith.verifier.outputs import named_outputs
-from poolsmith.verifier.randomness import draws_random_numbers, pin_seeds
-from poolsmith.verifier.repro import smallest_pair, write_repro
+from poolsmith.runtime.inputs import Feeds, InputOptions, InputSource, Skipped, accepted_samples
+from poolsmith.runtime.inputs.values import Range
+from poolsmith.verifier.compare import interface
+from poolsmith.verifier.compare.outputs import named_outputs
+from poolsmith.verifier.compare.tensors import DEFAULT_TOLERANCE, Tolerance
+from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.reproducer import smallest_pair, write_repro
 from poolsmith.verifier.result import Mismatch, NodeInfo, Verdict, VerifyResult
-from poolsmith.verifier.subject import Subject
+from poolsmith.verifier.sample_check import Fault, SampleChecker
 
 _PathLike = str | os.PathLike[str]
 
@@ -77,20 +77,20 @@ def verify_graphs(
     if mismatch := interface.incompatibility(a, b):
         return VerifyResult(Verdict.DIFFERENT, _differs(mismatch), False, *names, mismatch=mismatch)
     subject_a, subject_b = (
-        Subject(label, name, _prepared(model, inline=not libraries), threads, libraries)
+        ModelUnderTest(label, name, _prepared(model, inline=not libraries), threads, libraries)
         for label, name, model in zip("AB", names, (a, b), strict=True)
     )
-    examiner = Examiner(subject_a, subject_b, tolerance)
+    checker = SampleChecker(subject_a, subject_b, tolerance)
     samples: list[str] = []
     skipped: list[Skipped] = []
     set_aside: tuple[Fault, Feeds] | None = None
     found: tuple[Fault, Feeds] | None = None
 
-    accepted = accepted_samples(examiner.a.model, options, examiner.run_a, skipped, also_fits=b)
+    accepted = accepted_samples(checker.a.model, options, checker.run_a, skipped, also_fits=b)
     for sample, feeds, results in accepted:
         if progress:
             progress(f"verifying on {sample.label}")
-        if not (fault := examiner.examine(feeds, named_outputs(examiner.a, results))):
+        if not (fault := checker.examine(feeds, named_outputs(checker.a, results))):
             samples.append(sample.label)
             continue
         fault = replace(fault, mismatch=replace(fault.mismatch, sample=sample.label))
@@ -105,21 +105,21 @@ def verify_graphs(
 
     found = found or (None if samples else set_aside)
     mismatch = found[0].mismatch if found else interface.dropped_input(a, b)
-    verdict, summary, holds = _judge(examiner, mismatch, len(samples))
-    notes = [*interface.fixed_sizes(a, b), *_notes(examiner, verdict)]
+    verdict, summary, holds = _judge(checker, mismatch, len(samples))
+    notes = [*interface.fixed_sizes(a, b), *_notes(checker, verdict)]
     if found and save_repro is not None:
-        notes.append(_save_repro(examiner, *found, Path(save_repro)))
+        notes.append(_save_repro(checker, *found, Path(save_repro)))
     return VerifyResult(
         verdict,
         summary,
         holds,
         *names,
         samples=tuple(samples),
-        samples_traced=min(examiner.looks, len(samples)),
+        samples_traced=min(checker.looks, len(samples)),
         skipped=tuple(skipped),
-        outputs=tuple(examiner.outputs.checks.values()),
-        steps=examiner.traces.steps,
-        sites=examiner.sites.checks,
+        outputs=tuple(checker.outputs.checks.values()),
+        steps=checker.traces.steps,
+        sites=checker.sites.checks,
         mismatch=mismatch,
         notes=tuple(notes),
     )
@@ -139,19 +139,19 @@ def _prepared(model: ir.Model, *, inline: bool) -> ir.Model:
 
 
 def _judge(
-    examiner: Examiner, mismatch: Mismatch | None, samples: int
+    checker: SampleChecker, mismatch: Mismatch | None, samples: int
 ) -> tuple[Verdict, str, bool]:
     """The verdict, a sentence on it, and whether B may replace A."""
     if mismatch:
         return Verdict.DIFFERENT, _differs(mismatch), False
-    if examiner.lost_to_chance:
+    if checker.lost_to_chance:
         why = "the outputs differ, but they depend on random numbers, and no other node differs."
-    elif examiner.outputs.proves_nothing:
-        why = f"{_uninformative(examiner)}. Give real inputs with --inputs, or a --range."
+    elif checker.outputs.proves_nothing:
+        why = f"{_uninformative(checker)}. Give real inputs with --inputs, or a --range."
     else:
         count = "the 1 sample" if samples == 1 else f"all {samples} samples"
         return Verdict.EQUAL, f"The models agree on {count}.", True
-    holds = examiner.traces.proves_changes and not examiner.sites.unconfirmed
+    holds = checker.traces.proves_changes and not checker.sites.unconfirmed
     return Verdict.INCONCLUSIVE, f"Nothing was proved: {why}", holds
 
 
@@ -161,35 +161,35 @@ def _differs(mismatch: Mismatch) -> str:
     return f"The models differ: {mismatch.problem}."
 
 
-def _uninformative(examiner: Examiner) -> str:
-    reasons = examiner.outputs.uninformative()
+def _uninformative(checker: SampleChecker) -> str:
+    reasons = checker.outputs.uninformative()
     return "; ".join(f"output '{name}' is {reason}" for name, reason in reasons.items())
 
 
-def _notes(examiner: Examiner, verdict: Verdict) -> Iterator[str]:
-    for subject in (examiner.a, examiner.b):
-        if random := next(filter(draws_random_numbers, subject.nodes), None):
+def _notes(checker: SampleChecker, verdict: Verdict) -> Iterator[str]:
+    for tested in (checker.a, checker.b):
+        if random := next(filter(draws_random_numbers, tested.nodes), None):
             yield (
-                f"{subject.label} draws random numbers in {NodeInfo.of(random)}. "
+                f"{tested.label} draws random numbers in {NodeInfo.of(random)}. "
                 "Nodes without a seed were given the same one in both models."
             )
             break
     if verdict is Verdict.DIFFERENT:
         return
-    if verdict is Verdict.EQUAL and (uninformative := _uninformative(examiner)):
+    if verdict is Verdict.EQUAL and (uninformative := _uninformative(checker)):
         yield f"Some outputs prove nothing: {uninformative}."
-    if gap := examiner.traces.gap:
+    if gap := checker.traces.gap:
         yield f"Only the outputs were compared in full: {gap}."
-    yield from examiner.notes
-    yield from examiner.sites.notes
+    yield from checker.notes
+    yield from checker.sites.notes
 
 
-def _save_repro(examiner: Examiner, fault: Fault, feeds: Feeds, folder: Path) -> str:
-    a, b = examiner.a, examiner.b
-    if fault.value and (small := smallest_pair(examiner.tracer, fault.value, feeds)):
+def _save_repro(checker: SampleChecker, fault: Fault, feeds: Feeds, folder: Path) -> str:
+    a, b = checker.a, checker.b
+    if fault.value and (small := smallest_pair(checker.tracer, fault.value, feeds)):
         options = InputOptions(small[2])
         again = verify_graphs(
-            *small[:2], options, tolerance=examiner.tolerance, libraries=a.libraries
+            *small[:2], options, tolerance=checker.tolerance, libraries=a.libraries
         )
         if again.verdict is Verdict.DIFFERENT:
             return write_repro(folder, *small)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Final, Literal, Self
 
-from poolsmith.dialects.lowering.builder import Size, at_least
+from poolsmith.graph.builder import Size, at_least
 from poolsmith.specs import Dim, Window
 
 SAME: Final = "SAME_UPPER"

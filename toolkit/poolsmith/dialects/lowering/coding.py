@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects.lowering.builder import Builder, Step
+from poolsmith.graph.builder import Builder, Step
 from poolsmith.specs import Dim, Quantization
 
 _EXACT_INTEGERS = 2**24

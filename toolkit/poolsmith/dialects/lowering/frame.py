@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from poolsmith.dialects.lowering.axis import SAME, Axis
-from poolsmith.dialects.lowering.builder import Builder, Size, at_least
+from poolsmith.graph.builder import Builder, Size, at_least
 
 
 @dataclass(frozen=True)

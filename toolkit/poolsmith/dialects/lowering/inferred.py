@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from poolsmith.dialects.lowering.axis import SAME, Axis
-from poolsmith.dialects.lowering.builder import Builder, Step
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.builder import Builder, Step
 from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
 from poolsmith.runtime.sessions import session
 from poolsmith.specs import Array, Shape, Spec
+
+_OPSET = 18
+"""The first whose Pad takes axes, and the last whose stock AveragePool is fast."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Layer:
 
     def to_onnx(self) -> onnx.ModelProto:
         """A model from `input` to `output`. It runs without the library too."""
-        builder = Builder()
+        builder = Builder(_OPSET)
         dtype = ir.DataType.from_numpy(self.dtype)
         x = ir.val("input", dtype, ir.Shape(self.input_shape))
         y = self.emit(builder, x)
@@ -49,7 +53,6 @@ class Layer:
             [x],
             [y],
             nodes=builder.nodes,
-            initializers=list(builder.initializers.values()),
             opset_imports={"": builder.opset, DOMAIN: DOMAIN_VERSION},
             name=self.name,
             doc_string="\n".join(self.differences + self.warnings) or None,
@@ -57,6 +60,7 @@ class Layer:
         ours = sorted({node.op_type for node in graph if node.domain == DOMAIN})
         functions = [OPERATORS[name].function(builder.opset) for name in ours]
         model = ir.Model(graph, ir_version=8, producer_name="poolsmith", functions=functions)
+        LiftConstantsToInitializersPass(size_limit=0)(model)
         return ir.to_proto(model)
 
     def run(self, x: Array) -> Array:

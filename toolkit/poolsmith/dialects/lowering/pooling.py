@@ -8,12 +8,12 @@ import onnx_ir as ir
 from numpy.typing import DTypeLike
 
 from poolsmith.dialects.lowering.axis import SAME, Axis
-from poolsmith.dialects.lowering.builder import Builder
 from poolsmith.dialects.lowering.frame import Frame
 from poolsmith.dialects.lowering.sums import ordered_sum
-from poolsmith.dialects.onnx import POOLS, pool_attributes
+from poolsmith.graph.builder import Builder
 from poolsmith.operators import layout_attributes
 from poolsmith.specs import PoolKind, PoolSpec, Shape, Window
+from poolsmith.specs.onnx import POOLS, pool_attributes
 
 _OP_TYPES = {kind: op_type for op_type, kind in POOLS.items()}
 _DILATED_AVERAGE_OPSET = 19

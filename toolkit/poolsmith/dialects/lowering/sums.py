@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects.lowering.builder import Builder
+from poolsmith.graph.builder import Builder
 
 
 def ordered_sum(builder: Builder, x: ir.Value, rank: int, axes: Sequence[int]) -> ir.Value:

@@ -1,32 +1,34 @@
 """The rules, one a file. Where several fit a node, the earlier is the better guess."""
 
-from poolsmith.rewrite.rules import (
+from poolsmith.rewrite.rules.native import (
     adaptive_average,
-    average_as_convolution,
     channels_last,
     dilate_mask,
     fold_pad,
-    global_pool,
-    leading_axis,
     lrn,
-    lrn_by_roots,
     masked_mean,
     min_pool,
     moments,
-    no_op,
     normalize,
-    one_row,
     peak_mask,
     plain,
     pool_minus_input,
     power_mean,
     qlinear,
     quantized,
-    separable,
     spelled_lrn,
     structural_similarity,
     transposed_reduce,
     where,
+)
+from poolsmith.rewrite.rules.stock import (
+    average_as_convolution,
+    global_pool,
+    leading_axis,
+    lrn_by_roots,
+    no_op,
+    one_row,
+    separable,
 )
 
 RULES = (

@@ -1,0 +1,60 @@
+"""Walks over a graph, and steps from a node to its neighbours."""
+
+from collections.abc import Iterable
+
+import onnx_ir as ir
+
+from poolsmith.graph.protos import CONTROL_FLOW
+
+DOMAIN = "ai.poolsmith"
+
+
+def opset_of(model: ir.Model) -> int:
+    return model.opset_imports.get("") or model.opset_imports.get("ai.onnx", 0)
+
+
+def op_of(node: ir.Node) -> str:
+    """The operator's name, with its domain in front unless it is a standard one."""
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def subgraphs_of(node: ir.Node) -> list[ir.Graph]:
+    if node.domain in ("", DOMAIN) and node.op_type not in CONTROL_FLOW:
+        return []
+    graphs = []
+    for attribute in node.attributes.values():
+        if attribute.is_ref():
+            continue
+        if attribute.type is ir.AttributeType.GRAPH:
+            graphs.append(attribute.as_graph())
+        elif attribute.type is ir.AttributeType.GRAPHS:
+            graphs.extend(attribute.as_graphs())
+    return graphs
+
+
+def nodes_in(nodes: Iterable[ir.Node]) -> list[ir.Node]:
+    """Each node, and after it those of its subgraphs. Several times quicker than onnx-ir's walk."""
+    found = []
+    for node in nodes:
+        found.append(node)
+        for graph in subgraphs_of(node):
+            found += nodes_in(graph)
+    return found
+
+
+def graphs_in(main: ir.Graph, all_nodes: Iterable[ir.Node]) -> list[ir.Graph]:
+    return [main, *(graph for node in all_nodes for graph in subgraphs_of(node))]
+
+
+def producer(value: ir.Value | None, *ops: str) -> ir.Node | None:
+    node = value.producer() if value is not None else None
+    return node if node is not None and op_of(node) in ops else None
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def other_operand(node: ir.Node, value: ir.Value) -> ir.Value:
+    first, last = operands(node)[0], operands(node)[-1]
+    return last if first is value else first

@@ -1,0 +1,101 @@
+"""`inspect`: every site, its share of the run time, and what would be done with it."""
+
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import ModelSource, load_model, naming
+from poolsmith.optimizer.budget import Budget
+from poolsmith.optimizer.kernel_names import kernels_by_site
+from poolsmith.optimizer.screening import Screen
+from poolsmith.optimizer.site_reports import SiteReport, site_reports
+from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes, Workload
+from poolsmith.rewrite import default_rewrites, find_sites
+from poolsmith.runtime.inputs import InputOptions
+from poolsmith.runtime.sessions import RuntimeFailure
+
+_OVERLAPS = "another rewrite takes nodes that it needs"
+_LEAST_REST = 0.001
+
+
+@dataclass(frozen=True)
+class InspectResult:
+    """The figures are None if the model was not run, and `notes` then says why."""
+
+    sites: tuple[SiteReport, ...]
+    run_ms: float | None = None
+    """The sum of the profile's steps."""
+    share: float | None = None
+    """Of the run time, in all sites."""
+    max_speedup: float | None = None
+    """If the sites took no time at all."""
+    expected_speedup: float | None = None
+    """What profiles of the rewrites predict. Only `optimize` measures it."""
+    shapes: dict[str, tuple[int, ...]] | None = None
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def inspect(
+    model: ModelSource,
+    *,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    ranges: Ranges = None,
+    threads: int = 1,
+    seed: int = 0,
+    run: bool = True,
+    budget: float | None = None,
+    progress: Progress = lambda _: None,
+) -> InspectResult:
+    """The pooling and reduce sites of `model`. Unless `run`, onnxruntime never sees the model."""
+    started = time.perf_counter()
+    graph = load_model(model)
+    options = InputOptions(inputs, shapes, ranges, seed)
+    with naming(model):
+        if not run:
+            return _unmeasured(graph, options, "it was not asked for")
+        try:
+            workload = Workload.of(graph, options, threads)
+        except PoolsmithError as error:
+            told = options.sources or shapes or ranges or threads < 1
+            if told and not isinstance(error, RuntimeFailure):
+                raise
+            return _unmeasured(graph, options, str(error))
+        allowed = Budget.of(budget, started, workload)
+        return _measured(graph, workload, allowed, progress)
+
+
+def _unmeasured(model: ir.Model, options: InputOptions, why: str) -> InspectResult:
+    sites = find_sites(model)
+    rewrites = default_rewrites(sites)
+    kernels = kernels_by_site(model, sites, rewrites, options.shapes or {})
+    note = f"The model was not run, so these are the rewrites of `convert`: {why}"
+    reports = site_reports(sites, rewrites, lambda _: "only timing can tell", kernels=kernels)
+    return InspectResult(reports, notes=(note,))
+
+
+def _measured(
+    model: ir.Model, workload: Workload, budget: Budget, progress: Progress
+) -> InspectResult:
+    screen = Screen(model, workload, progress)
+    plans = [screen.source, *screen.stock_plans(budget.share(0.25))]
+    plan = [*plans, *screen.native_plans(plans[-1], budget)][-1]
+    reports = site_reports(
+        screen.sites,
+        plan.rewrites,
+        lambda rewrite: screen.rejections.get(rewrite, _OVERLAPS),
+        before=screen.source.profile,
+        plan=plan,
+        kernels=kernels_by_site(model, screen.sites, plan.rewrites, workload.shapes),
+    )
+    share = sum(report.share or 0 for report in reports)
+    # A rewrite can also save reorders and transposes, which belong to no site.
+    most = max(1 / max(1 - share, _LEAST_REST), plan.forecast)
+    run_ms = 1000 * screen.source.profile.seconds
+    return InspectResult(reports, run_ms, share, most, plan.forecast, workload.shapes)

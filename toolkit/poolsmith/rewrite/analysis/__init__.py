@@ -1,0 +1,1 @@
+"""What is proved about a model's values: constants, shapes and readers."""

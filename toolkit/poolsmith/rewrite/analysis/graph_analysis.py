@@ -1,0 +1,75 @@
+"""What rules may ask about a model. Every answer takes constant time, however wide the graph."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import onnx_ir as ir
+
+from poolsmith.graph.traversal import graphs_in, nodes_in, op_of, opset_of
+from poolsmith.rewrite.analysis.constants import Constants
+from poolsmith.specs import Array, Dim, Shape
+
+T = TypeVar("T")
+Declarations = dict[ir.Value, tuple[ir.TypeProtocol | None, ir.Shape | None]]
+
+
+class GraphAnalysis:
+    """A model with inferred shapes, which must not change while this is in use."""
+
+    def __init__(self, model: ir.Model, declared: Declarations) -> None:
+        self.model = model
+        self.declared = declared
+        """What the file said of each computed value, before inference."""
+        self.opset = opset_of(model)
+        self.nodes = nodes_in(model.graph)
+        self.keys = {node: key for key, node in enumerate(self.nodes)}
+        self.constants = Constants(
+            graphs_in(model.graph, self.nodes), self.nodes, self.opset, model.ir_version
+        )
+        self.aliases: dict[Dim, Dim] = {}
+        """Symbols that stand for the same size as an earlier one."""
+        self._by_op: dict[str, list[ir.Node]] = defaultdict(list)
+        self._readers: dict[ir.Value | None, list[ir.Node]] = defaultdict(list)
+        self._computed: dict[object, Any] = {}
+        for node in self.nodes:
+            self._by_op[op_of(node)].append(node)
+            for value in node.inputs:
+                self._readers[value].append(node)
+
+    def nodes_of(self, ops: Collection[str]) -> list[ir.Node]:
+        return [node for op in ops for node in self._by_op.get(op, ())]
+
+    def use_count(self, value: ir.Value) -> int:
+        return len(self._readers.get(value, ())) + value.is_graph_output()
+
+    def users(self, value: ir.Value, *ops: str) -> list[ir.Node]:
+        """The nodes of these types that read `value` in the graph that defines it."""
+        readers = dict.fromkeys(self._readers.get(value, ()))
+        return [node for node in readers if op_of(node) in ops and node.graph is value.graph]
+
+    def sole_user(self, value: ir.Value, *ops: str) -> ir.Node | None:
+        return next(iter(self.users(value, *ops)), None) if self.use_count(value) == 1 else None
+
+    def shape(self, value: ir.Value) -> Shape | None:
+        if value.shape is None:
+            return None
+        return tuple(map(self._size, value.shape.dims))
+
+    def rank(self, value: ir.Value) -> int | None:
+        return None if value.shape is None else len(value.shape)
+
+    def constant(self, value: ir.Value | None) -> Array | None:
+        return self.constants.get(value)
+
+    def once(self, compute: Callable[["GraphAnalysis"], T]) -> T:
+        """The result of a pass over the whole model, which is run the first time only."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        result: T = self._computed[compute]
+        return result
+
+    def _size(self, dim: int | ir.SymbolicDim) -> Dim:
+        if isinstance(dim, int):
+            return dim if dim >= 0 else None
+        return None if dim.value in ("", "?") else self.aliases.get(dim.value, dim.value)

@@ -1,0 +1,1 @@
+"""Runs the rules over a model, and applies the rewrites that are chosen."""

@@ -1,0 +1,89 @@
+"""Model-local functions: the user's, which may hold sites, and our operators' stock bodies."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph.traversal import op_of, opset_of
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from poolsmith.rewrite.patterns.anchors import SITE_OPS
+
+_FUNCTIONS_IR_VERSION = 8
+
+
+def inline_functions_with_sites(model: ir.Model) -> None:
+    """Types, shapes and attributes differ from call to call, so each call gets its own nodes."""
+    theirs = {key: function for key, function in model.functions.items() if key[0] != DOMAIN}
+    wanted: set[ir.OperatorIdentifier] = set()
+    while found := {
+        key
+        for key, function in theirs.items()
+        if key not in wanted
+        and _can_inline(function, model)
+        and any(op_of(n) in SITE_OPS or n.op_identifier() in wanted for n in function.all_nodes())
+    }:
+        wanted |= found
+    if wanted:
+        _inline(model, lambda function: function.identifier() in wanted)
+
+
+def nodes_in_functions(model: ir.Model) -> Iterator[ir.Node]:
+    for function in model.functions.values():
+        if function.domain != DOMAIN:
+            yield from function.all_nodes()
+
+
+def add_bodies(model: ir.Model, operators: Iterable[str]) -> None:
+    """Gives each operator the function that a runtime without our library runs instead."""
+    for name in sorted(set(operators)):
+        function = OPERATORS[name].function(opset_of(model))
+        for domain in function.opset_imports.keys() - {""}:
+            model.opset_imports.setdefault(domain, function.opset_imports[domain])
+        model.opset_imports[DOMAIN] = DOMAIN_VERSION
+        model.functions[function.identifier()] = function
+        _allow_functions(model)
+
+
+def inline_bodies(model: ir.Model) -> None:
+    """Replaces each of our nodes by its stock body, and removes every trace of our domain."""
+    nodes = [*model.graph.all_nodes(), *nodes_in_functions(model)]
+    called = {node.op_type for node in nodes if node.domain == DOMAIN}
+    bodiless = {name for name in called if (DOMAIN, name, "") not in model.functions}
+    if unknown := sorted(bodiless - OPERATORS.keys()):
+        raise PoolsmithError(f"{DOMAIN}.{unknown[0]} has no body, and this version lacks it")
+    add_bodies(model, bodiless)
+    if called:
+        _inline(model, lambda function: function.domain == DOMAIN)
+    for key in [key for key in model.functions if key[0] == DOMAIN]:
+        del model.functions[key]
+    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        graph.opset_imports.pop(DOMAIN, None)
+
+
+def _can_inline(function: ir.Function, model: ir.Model) -> bool:
+    imports = function.opset_imports.items()
+    takes_graph = any(
+        attribute.is_ref() and attribute.type is ir.AttributeType.GRAPH
+        for node in function.all_nodes()
+        for attribute in node.attributes.values()
+    )
+    return not takes_graph and all(model.opset_imports.get(d, v) == v for d, v in imports)
+
+
+def _inline(model: ir.Model, criteria: Callable[[ir.Function], bool]) -> None:
+    try:
+        InlinePass(criteria)(model)
+    except (ir.passes.PassError, ir.passes.PreconditionError, ValueError) as error:
+        raise PoolsmithError(f"cannot inline a function: {error.__cause__ or error}") from error
+
+
+def _allow_functions(model: ir.Model) -> None:
+    if model.ir_version < 4:
+        # Version 3 lists its constants as inputs. In later ones, a caller could override those.
+        for graph in model.graphs():
+            real_inputs = [value for value in graph.inputs if not value.is_initializer()]
+            graph.inputs.clear()
+            graph.inputs.extend(real_inputs)
+    model.ir_version = max(model.ir_version, _FUNCTIONS_IR_VERSION)

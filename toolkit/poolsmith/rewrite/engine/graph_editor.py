@@ -1,0 +1,186 @@
+"""Turns chosen rewrites into nodes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.graph import copy_model
+from poolsmith.graph.traversal import graphs_in, nodes_in
+from poolsmith.operators import OPERATORS
+from poolsmith.rewrite.engine.functions import add_bodies
+from poolsmith.rewrite.engine.sites import Rewrite, without_overlaps
+from poolsmith.rewrite.engine.value_info import declare, written_shape
+from poolsmith.rewrite.patches import Call, Operand, Output, stock
+
+
+def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
+    """A copy of `model` with rewrites from one call of `find_sites(model)`.
+
+    Of two that overlap, the first is applied.
+    """
+    chosen = without_overlaps(rewrites)
+    if not chosen:
+        return copy_model(model)
+    prepared = chosen[0].analysis.model
+    if any(rewrite.analysis.model is not prepared for rewrite in chosen):
+        raise ValueError("the rewrites come from more than one call of find_sites")
+    result = copy_model(prepared)
+    twins = dict(zip(_values_in(prepared), _values_in(result), strict=True))
+    apply_in_place(result, chosen, twins)
+    return result
+
+
+def apply_in_place(
+    model: ir.Model, rewrites: Sequence[Rewrite], twins: Mapping[ir.Value, ir.Value]
+) -> None:
+    """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
+    declare(rewrites[0].analysis, twins)
+    editor = _Editor(model, twins)
+    steps = [(rewrite, old) for rewrite in rewrites for old in rewrite.patch]
+    # In graph order, so that a call that two values share is placed ahead of both.
+    steps.sort(key=lambda step: step[0].analysis.keys[_producer(step[1])])
+    for rewrite, old in steps:
+        editor.redefine(old, rewrite)
+    editor.remove_unneeded()
+    add_bodies(model, (rewrite.operator for rewrite in rewrites if rewrite.operator))
+
+
+class _Editor:
+    def __init__(self, model: ir.Model, twins: Mapping[ir.Value, ir.Value]) -> None:
+        self._model = model
+        self._current = dict(twins)
+        self._built: dict[Call, ir.Node] = {}
+        self._unnamed: set[ir.Value] = set()
+        self._maybe_unneeded: set[ir.Value | None] = set()
+        self._named_sites: set[int] = set()
+        self._suffixes: Counter[str] = Counter()
+
+    def redefine(self, original: ir.Value, rewrite: Rewrite) -> None:
+        old = self._current.get(original, original)
+        if self._recast(_producer(old), rewrite):
+            return
+        new = self._build(rewrite.patch[original], _producer(old), rewrite)
+        if new not in self._unnamed and old.is_graph_output():
+            new = self._build(stock("Identity", new), _producer(old), rewrite)
+        if new in self._unnamed:
+            self._unnamed.remove(new)
+            new.name, new.doc_string = old.name, old.doc_string
+            new.type, new.shape = old.type or new.type, old.shape
+            new.metadata_props.update(old.metadata_props)
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+        self._current[original] = new
+        self._maybe_unneeded |= {old, new}
+
+    def _recast(self, node: ir.Node, rewrite: Rewrite) -> bool:
+        """Most rewrites swap one node for one of ours, which is far quicker done in place."""
+        call, *others = rewrite.patch.values()
+        if others or len(rewrite.replaces) > 1 or len(node.outputs) > 1:
+            return False
+        if not isinstance(call, Call) or call.op_type != node.op_type or not call.domain:
+            return False
+        inputs = [self._build(each, node, rewrite) for each in call.inputs]
+        self._maybe_unneeded.update(set(node.inputs) - set(inputs))
+        node.domain = call.domain
+        node.resize_inputs(len(inputs))
+        for index, value in enumerate(inputs):
+            node.replace_input_with(index, value)
+        node.attributes.clear()
+        for item in call.attributes.items():
+            node.attributes.add(_attribute(*item))
+        return True
+
+    def remove_unneeded(self) -> None:
+        """Removes what the rewrites left without a reader. What was unused before stays."""
+        nodes = nodes_in(self._model.graph)
+        for node in reversed(nodes):
+            if self._maybe_unneeded.isdisjoint(node.outputs) or any(map(_is_read, node.outputs)):
+                continue
+            for inner in nodes_in([node]):
+                self._maybe_unneeded.update(inner.inputs)
+                for index in range(len(inner.inputs)):
+                    inner.replace_input_with(index, None)
+            assert node.graph is not None
+            node.graph.remove(node)
+        for graph in graphs_in(self._model.graph, nodes):
+            for name, value in list(graph.initializers.items()):
+                if value not in self._maybe_unneeded or _is_read(value):
+                    continue
+                if self._model.ir_version < 4 and value.is_graph_input():
+                    graph.inputs.remove(value)
+                if not value.is_graph_input():
+                    del graph.initializers[name]
+
+    def _build(self, operand: Operand, ahead_of: ir.Node, rewrite: Rewrite) -> ir.Value:
+        if isinstance(operand, ir.Value):
+            return self._current.get(operand, operand)
+        if isinstance(operand, np.ndarray):
+            operand = stock("Constant", value=ir.tensor(operand))
+        call, index = (operand.call, operand.index) if isinstance(operand, Output) else (operand, 0)
+        if call not in self._built:
+            inputs = [self._build(each, ahead_of, rewrite) for each in call.inputs]
+            self._built[call] = self._node(call, inputs, rewrite)
+            ahead_of.prepend(self._built[call])
+        return self._built[call].outputs[index]
+
+    def _node(self, call: Call, inputs: list[ir.Value], rewrite: Rewrite) -> ir.Node:
+        site = rewrite.analysis.nodes[rewrite.site]
+        stem = f"{site.name or site.outputs[0].name}/{call.op_type}"
+        attributes = [_attribute(*item) for item in call.attributes.items()]
+        count = len(OPERATORS[call.op_type].outputs) if call.domain else 1
+        node = ir.Node(call.domain, call.op_type, inputs, attributes, num_outputs=count)
+        is_heir = call.op_type == rewrite.operator or (
+            not rewrite.native and "Pool" in call.op_type
+        )
+        if is_heir and rewrite.site not in self._named_sites:
+            self._named_sites.add(rewrite.site)
+            node.name, node.doc_string = site.name, site.doc_string
+            node.metadata_props.update(site.metadata_props)
+        node.name = node.name or self._fresh(stem)
+        dtype, shape = call.result
+        for output in node.outputs:
+            output.name = self._fresh(f"{stem}_output")
+            output.type = None if dtype is None else ir.TensorType(dtype)
+            output.shape = None if dtype is None else written_shape(rewrite.analysis, shape)
+        self._unnamed.update(node.outputs)
+        return node
+
+    @cached_property
+    def _taken(self) -> set[str | None]:
+        nodes = nodes_in(self._model.graph)
+        return {value.name for value in _values_in(self._model)} | {node.name for node in nodes}
+
+    def _fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._taken.add(name)
+        return name
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    if isinstance(value, list):  # An empty one does not show its type.
+        return ir.AttrInt64s(name, value)
+    return ir.convenience.convert_attribute(name, value)
+
+
+def _values_in(model: ir.Model) -> Iterator[ir.Value]:
+    for graph in graphs_in(model.graph, nodes_in(model.graph)):
+        yield from graph.inputs
+        yield from graph.initializers.values()
+        for node in graph:
+            yield from node.outputs
+
+
+def _producer(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None
+    return node
+
+
+def _is_read(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()

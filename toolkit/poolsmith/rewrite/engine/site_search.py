@@ -1,0 +1,119 @@
+"""Tries every rule wherever it may fit, and gathers the outcomes into sites."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from poolsmith.graph import copy_model
+from poolsmith.graph.traversal import nodes_in, op_of, operands
+from poolsmith.graph.validation import MAX_RANK
+from poolsmith.operators import DOMAIN, OPERATORS
+from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.analysis.inference import analyse
+from poolsmith.rewrite.engine.functions import inline_functions_with_sites, nodes_in_functions
+from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site
+from poolsmith.rewrite.ort_quirks.fusions import left_to_runtime
+from poolsmith.rewrite.patches import Call, Patch, parts_of
+from poolsmith.rewrite.patterns.anchors import SITE_OPS, Anchor, anchor_of
+from poolsmith.rewrite.reasons import Reason, Refused, require
+from poolsmith.rewrite.rule import Proposal, Rule
+from poolsmith.rewrite.rules import RESPELLINGS, RULES
+
+_ANY_RULE = "any"
+
+
+def find_sites(model: ir.Model) -> list[Site]:
+    """Every pooling and reduce site, in the order of the graph. `model` is not changed."""
+    return sites_in(copy_model(model), (*RULES, *RESPELLINGS))
+
+
+def sites_in(model: ir.Model, rules: Sequence[Rule]) -> list[Site]:
+    """Changes `model`, which the sites then own."""
+    inline_functions_with_sites(model)
+    analysis = analyse(model)
+    rules_at: dict[ir.Node, list[Rule]] = defaultdict(list)
+    for rule in rules:
+        for node in rule.locate(analysis):
+            rules_at[node].append(rule)
+    return [
+        _site(key, anchor_of(analysis, node), rules_at.get(node, ()))
+        for key, node in enumerate([*analysis.nodes, *nodes_in_functions(analysis.model)])
+        if node in rules_at or node.domain == DOMAIN or op_of(node) in SITE_OPS
+    ]
+
+
+def _site(key: int, anchor: Anchor, rules: Sequence[Rule]) -> Site:
+    rewrites: list[Rewrite] = []
+    refusals: list[Refusal] = []
+    for rule in () if anchor.obstacle else rules:
+        try:
+            for proposal in rule.propose(anchor):
+                rewrites.append(_rewrite(rule, anchor, proposal))
+        except Refused as refused:
+            refusals.append(Refusal(rule.name, refused.reason))
+    refusals.reverse()  # The most general rule comes last, and its reason explains the most.
+    if reason := anchor.obstacle or left_to_runtime(anchor.analysis, anchor.node):
+        refusals.insert(0, Refusal(_ANY_RULE, reason))
+        # Only a pattern that takes the whole of onnxruntime's fusion can hope to beat it.
+        rewrites = [replace(r, by_default=False) for r in rewrites if len(r.replaces) > 1]
+    return Site(key, anchor, tuple(rewrites), tuple(refusals))
+
+
+def _rewrite(rule: Rule, anchor: Anchor, proposal: Proposal) -> Rewrite:
+    analysis, patch = anchor.analysis, proposal.patch
+    parts = list(parts_of(patch.values()))
+    reads = frozenset(part for part in parts if isinstance(part, ir.Value))
+    ours = next((part for part in parts if isinstance(part, Call) and part.domain), None)
+    if ours is not None:
+        _require_kernel(anchor, ours)
+    replaced = _replaced(analysis, patch, reads)
+    require(anchor.node in replaced, Reason.SHARED)
+    return Rewrite(
+        rule.name,
+        analysis.keys[anchor.node],
+        frozenset(analysis.keys[node] for node in replaced),
+        ours.op_type if ours else None,
+        ours.attributes if ours else {},
+        proposal.by_default,
+        patch,
+        reads,
+        analysis,
+    )
+
+
+def _require_kernel(anchor: Anchor, call: Call) -> None:
+    """The limits that all kernels share, so that no rule has to repeat them."""
+    x = next(part for part in parts_of(call.inputs[:1]) if isinstance(part, ir.Value))
+    dtype = anchor.dtype if x is anchor.x else x.dtype
+    require(dtype is not None, Reason.UNKNOWN_TYPE)
+    require(dtype in OPERATORS[call.op_type].types, Reason.TYPE)
+    require((anchor.analysis.rank(x) or 0) <= MAX_RANK, Reason.TOO_MANY_AXES)
+
+
+def _replaced(analysis: GraphAnalysis, patch: Patch, reads: frozenset[ir.Value]) -> set[ir.Node]:
+    """The nodes that nothing would need if only this patch were applied, constants aside."""
+    released: Counter[ir.Value] = Counter()
+
+    def is_unneeded(value: ir.Value) -> bool:
+        return value in patch or (
+            value not in reads and released[value] == analysis.use_count(value)
+        )
+
+    replaced: set[ir.Node] = set()
+    pending = list(patch)
+    while pending:
+        node = pending.pop().producer()
+        if node is None or node in replaced or not all(map(is_unneeded, node.outputs)):
+            continue
+        dying = [inner for inner in nodes_in([node]) if inner not in replaced]
+        replaced.update(dying)
+        inputs = [value for inner in dying for value in operands(inner)]
+        released.update(inputs)
+        pending.extend(inputs)
+    return {
+        node
+        for node in replaced
+        if node.outputs[0] not in analysis.constants or node.outputs[0] in patch
+    }

@@ -1,0 +1,73 @@
+"""Pools whose windows stock onnxruntime places or counts differently from the ONNX text.
+
+They are left alone: a deployed model's results must not change because it was optimised. A size
+that is known only at run time is taken to be any that is no smaller than the kernel.
+"""
+
+from dataclasses import replace
+
+from poolsmith.rewrite.reasons import Reason
+from poolsmith.specs import Dim, PoolKind, PoolSpec, Window
+from poolsmith.specs.onnx import Attributes
+
+DEVIATIONS = frozenset(
+    {
+        Reason.SAME_WITH_DILATION,
+        Reason.VALID_WITH_CEIL,
+        Reason.NEGATIVE_SAME_PADDING,
+        Reason.KERNEL_BEYOND_INPUT,
+        Reason.EMPTY_WINDOW,
+        Reason.OVERHANG_COUNTED,
+    }
+)
+
+
+def deviation_of(spec: PoolSpec, attributes: Attributes, *, quantized: bool) -> Reason | None:
+    auto_pad = attributes.get("auto_pad", "")
+    # With nothing to divide by zero or to compare, a window of padding is plainly 0.
+    needs_data = spec.kind is not PoolKind.LP and not spec.count_include_pad
+    for window, size in zip(spec.windows, spec.spatial_shape, strict=True):
+        if auto_pad.startswith("SAME") and window.extent > window.kernel:
+            return Reason.SAME_WITH_DILATION
+        if auto_pad.startswith("SAME") and _same_can_be_negative(window, size):
+            return Reason.NEGATIVE_SAME_PADDING
+        if auto_pad == "VALID" and attributes.get("ceil_mode") and _can_round_up(window, size):
+            return Reason.VALID_WITH_CEIL
+        if isinstance(size, int) and size + sum(window.explicit_pads(size)) < window.extent:
+            return Reason.KERNEL_BEYOND_INPUT
+        if needs_data and _can_be_empty(window, size):
+            return Reason.EMPTY_WINDOW
+    return Reason.OVERHANG_COUNTED if quantized and _divisor_meets_overhang(spec) else None
+
+
+def _divisor_meets_overhang(spec: PoolSpec) -> bool:
+    """Whether an average that counts its pads can have a window that reaches beyond them."""
+    windows = zip(spec.windows, spec.spatial_shape, strict=True)
+    return spec.count_include_pad and any(w.ceil_mode and _can_round_up(w, n) for w, n in windows)
+
+
+def pads_reach_kernel(spec: PoolSpec) -> bool:
+    """onnxruntime refuses to load such a pool."""
+    return any(not isinstance(w.pads, str) and max(w.pads) >= w.kernel for w in spec.windows)
+
+
+def _same_can_be_negative(window: Window, size: Dim) -> bool:
+    return window.same_total(size) < 0 if isinstance(size, int) else window.extent < window.stride
+
+
+def _can_round_up(window: Window, size: Dim) -> bool:
+    if not isinstance(size, int):
+        return window.stride > 1
+    up, down = (replace(window, ceil_mode=ceil_mode).count(size) for ceil_mode in (True, False))
+    return up > down
+
+
+def _can_be_empty(window: Window, size: Dim) -> bool:
+    if not isinstance(size, int):
+        return not isinstance(window.pads, str) and max(window.pads) >= window.extent
+    before = window.explicit_pads(size)[0]
+    starts = range(-before, window.count(size) * window.stride - before, window.stride)
+    if not starts or before >= window.extent or starts[-1] >= size:
+        return bool(starts)
+    # Taps can step over a short input. Where they land repeats within `size + 1` windows.
+    return size < window.dilation and any(s % window.dilation >= size for s in starts[: size + 1])

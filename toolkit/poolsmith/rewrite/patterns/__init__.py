@@ -1,0 +1,1 @@
+"""Matchers and spellings that several rules share."""

@@ -1,0 +1,53 @@
+"""Stock nodes whose spelling depends on the opset, and the attributes that our operators take."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.patches import Call, Operand, integers, stock
+from poolsmith.rewrite.patterns.anchors import QLINEAR_POOLS, Anchor
+from poolsmith.specs import PoolSpec, ReduceSpec, Window
+from poolsmith.specs.onnx import GLOBAL_POOLS, pool_attributes, pool_spec
+
+_AXES_BECOME_AN_INPUT = {"ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
+_OTHER_REDUCTIONS_FOLLOW = 18
+
+
+def over_axes(
+    analysis: GraphAnalysis, op_type: str, x: Operand, axes: Iterable[int], **others: Any
+) -> Call:
+    """A reduction, a Squeeze or an Unsqueeze."""
+    if analysis.opset < _AXES_BECOME_AN_INPUT.get(op_type, _OTHER_REDUCTIONS_FOLLOW):
+        return stock(op_type, x, axes=list(axes), **others)
+    return stock(op_type, x, integers(axes), **others)
+
+
+def with_dims_of(analysis: GraphAnalysis, spec: ReduceSpec, kept: Operand) -> Operand:
+    """A result that has kept its reduced axes, in the shape that `spec` gives."""
+    return kept if spec.keepdims else over_axes(analysis, "Squeeze", kept, spec.axes)
+
+
+def native_attributes(anchor: Anchor) -> dict[str, Any]:
+    """They rest on the input's rank at most, so they stay right if its sizes are changed."""
+    spec, given, node = anchor.spec, anchor.attributes, anchor.node
+    layout = {"channels_last": given["channels_last"]} if "channels_last" in given else {}
+    if isinstance(spec, PoolSpec):
+        if given.get("auto_pad", "").startswith("SAME"):
+            spec = pool_spec(spec.kind, given, (None,) * len(spec.input_shape))
+        return pool_attributes(spec) | layout
+    if node.op_type in GLOBAL_POOLS or f"{node.domain}.{node.op_type}" in QLINEAR_POOLS:
+        return ({"p": given["p"]} if "p" in given else {}) | layout
+    axes = list(spec.axes if spec else given.get("axes", ()))
+    attributes = {"axes": axes, "keepdims": int(bool(given.get("keepdims", 1)))}
+    if not axes and given.get("noop_with_empty_axes"):
+        attributes["noop_with_empty_axes"] = 1
+    return attributes
+
+
+def one_axis_at_a_time(spec: PoolSpec) -> Iterator[PoolSpec]:
+    """Pools that each slide along one axis, and together do what `spec` does."""
+    for axis, window in enumerate(spec.windows):
+        if window != Window(1):
+            windows = (window if other == axis else Window(1) for other in range(len(spec.windows)))
+            yield replace(spec, windows=tuple(windows))

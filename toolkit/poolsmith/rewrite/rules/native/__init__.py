@@ -1,0 +1,1 @@
+"""Rules that call one of our operators."""

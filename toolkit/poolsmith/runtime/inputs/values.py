@@ -1,0 +1,111 @@
+"""Seeded values for one input."""
+
+from enum import StrEnum
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.inputs.declared import Declared
+from poolsmith.runtime.inputs.roles import Role, Use
+from poolsmith.specs import Array
+
+Range = tuple[float, float]
+"""Floats lie in [low, high); integers may reach both ends."""
+
+_RATES = (0.8, 1.25)
+
+
+class Kind(StrEnum):
+    """Each kind of sample shows faults that the others hide."""
+
+    SIGNED = "signed"
+    NEGATIVE = "all-negative"
+    """Zero padding wins every maximum that it touches."""
+    UNIT = "in [0, 1)"
+    """Logarithms and roots are defined."""
+    TIES = "with ties"
+
+
+def draw(
+    declared: Declared,
+    shape: tuple[int, ...],
+    role: Role,
+    kind: Kind,
+    rng: np.random.Generator,
+    *,
+    within: Range | None,
+    longest: int,
+) -> Array:
+    """Values for one input. A length is at most `longest`."""
+    dtype = declared.dtype
+    if dtype.numpy().kind not in "fiub":
+        raise PoolsmithError(
+            f"cannot generate {dtype.name.lower()} values for input '{declared.name}': "
+            "give them with --inputs"
+        )
+    if within is None and role.use is Use.MASK:
+        values = _mask(shape, kind, rng)
+    elif within is None and role.use is Use.AXES:
+        values = np.resize(rng.permutation(role.rows or 1), shape)
+    elif dtype.is_floating_point():
+        values = _floats(shape, kind, rng, within or (_RATES if role.use is Use.RATE else None))
+    else:
+        low, high = within or _integer_range(dtype, role, kind, longest)
+        values = _integers(declared, shape, rng, low, high)
+        if within is None and role.use is Use.LENGTH and values.size > 1:
+            values.flat[0] = longest  # Models size their masks by the longest row.
+    return np.asarray(values, dtype.numpy())
+
+
+def _floats(
+    shape: tuple[int, ...], kind: Kind, rng: np.random.Generator, within: Range | None
+) -> Array:
+    if within is None and kind is Kind.SIGNED:
+        return rng.standard_normal(shape, np.float32)
+    unit: Array = rng.random(shape, np.float32)
+    if kind is Kind.TIES:
+        unit = np.floor(unit * 8) / 8
+    usual = {Kind.NEGATIVE: (-3.0, -0.25), Kind.TIES: (-2.0, 2.0)}.get(kind, (0.0, 1.0))
+    low, high = within or usual
+    return np.asarray(low + unit * (high - low))
+
+
+def _integer_range(dtype: ir.DataType, role: Role, kind: Kind, longest: int) -> Range:
+    least, most = int(dtype.min), int(dtype.max)
+    if role.rows is not None:
+        rows = min(role.rows, 3) if kind is Kind.TIES else role.rows
+        return 0, min(rows - 1, most)
+    if role.use is Use.LENGTH:
+        return 1, min(longest, most)
+    if role.use is Use.COUNT:
+        return 1, 4
+    low, high = max(least, -128), most if dtype.itemsize == 1 else 127
+    if kind is Kind.NEGATIVE and low < 0:
+        return low, -1
+    return {Kind.UNIT: (1, 8), Kind.TIES: (max(low, -2), 2)}.get(kind, (low, high))
+
+
+def _integers(
+    declared: Declared, shape: tuple[int, ...], rng: np.random.Generator, low: float, high: float
+) -> Array:
+    dtype = declared.dtype.numpy()
+    try:
+        return np.asarray(
+            rng.integers(int(np.ceil(low)), int(np.floor(high)), shape, dtype, endpoint=True)
+        )
+    except ValueError as error:
+        raise PoolsmithError(
+            f"--range: input '{declared.name}' is {dtype.name}, "
+            f"which cannot run from {low:g} to {high:g}"
+        ) from error
+
+
+def _mask(shape: tuple[int, ...], kind: Kind, rng: np.random.Generator) -> Array:
+    """Rows of ones that end in padding. With ties, the zeros are scattered instead."""
+    if not shape or shape[-1] < 2:
+        return np.full(shape, kind in (Kind.SIGNED, Kind.UNIT) or bool(shape))
+    cells = np.arange(shape[-1])
+    if kind is Kind.TIES:
+        return np.asarray((rng.random(shape, np.float32) < 0.5) | (cells == 0))
+    return np.asarray(cells < rng.integers(max(1, shape[-1] // 4), shape[-1], (*shape[:-1], 1)))

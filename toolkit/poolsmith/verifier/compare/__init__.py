@@ -1,0 +1,1 @@
+"""Compares two models' interfaces, nodes, tensors and outputs."""

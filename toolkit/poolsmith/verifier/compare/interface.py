@@ -1,0 +1,60 @@
+"""Differences that show in the two models' inputs and outputs, without a run."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx_ir as ir
+
+from poolsmith.graph import required_inputs
+from poolsmith.runtime.inputs.declared import declare, quoted, shape_text
+from poolsmith.verifier.result import Mismatch
+
+
+def incompatibility(a: ir.Model, b: ir.Model) -> Mismatch | None:
+    """Why B's outputs cannot be set beside A's at all."""
+    only_a, only_b = (
+        _only(a.graph.outputs, b.graph.outputs),
+        _only(b.graph.outputs, a.graph.outputs),
+    )
+    if only_a or only_b:
+        problem = f"outputs only in A: {quoted(only_a)}; only in B: {quoted(only_b)}"
+        return Mismatch([*only_a, *only_b][0], None, None, problem)
+    if extra := _only(required_inputs(b), required_inputs(a)):
+        return Mismatch(extra[0], None, None, f"only B needs the input {quoted(extra)}")
+    for one, other in _shared_inputs(a, b):
+        if one.type != other.type:
+            problem = f"input '{one.name}' is {_type_text(one)} in A, {_type_text(other)} in B"
+            return Mismatch(str(one.name), None, None, problem)
+    return None
+
+
+def dropped_input(a: ir.Model, b: ir.Model) -> Mismatch | None:
+    """B would refuse A's inputs. It can still be run, to find the node that misses the input."""
+    dropped = _only(required_inputs(a), b.graph.inputs)
+    if not dropped:
+        return None
+    return Mismatch(dropped[0], None, None, f"only A takes the input {quoted(dropped)}")
+
+
+def fixed_sizes(a: ir.Model, b: ir.Model) -> Iterator[str]:
+    """A note for each input that B accepts in fewer sizes."""
+    for one, other in _shared_inputs(a, b):
+        if not isinstance(one.type, ir.TensorType):
+            continue
+        declared = declare(one)
+        if (both := declared.narrowed(declare(other))) != declared:
+            shape = shape_text(both.shape or ())
+            yield f"B fixes input '{one.name}' to {shape}, which A leaves open."
+
+
+def _only(these: Iterable[ir.Value], those: Iterable[ir.Value]) -> list[str]:
+    names = {value.name for value in those}
+    return [str(value.name) for value in these if value.name not in names]
+
+
+def _shared_inputs(a: ir.Model, b: ir.Model) -> Iterator[tuple[ir.Value, ir.Value]]:
+    others = {value.name: value for value in required_inputs(b)}
+    return ((value, others[value.name]) for value in required_inputs(a) if value.name in others)
+
+
+def _type_text(value: ir.Value) -> str:
+    return str(value.type).lower()

@@ -1,0 +1,126 @@
+"""Which tensor of A each tensor of B should equal.
+
+Apart from the inputs and outputs, a pair is only a guess, which running the models then tests.
+Names help where they survive, but structure and weights alone are enough.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from poolsmith.verifier.compare.signatures import Signatures, operands_of
+from poolsmith.verifier.model_under_test import ModelUnderTest
+
+_Keys = Mapping[ir.Node, tuple[int, tuple[int | None, ...]]]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    in_a: dict[ir.Value, ir.Value]
+    """For values of B, in its order, their counterparts."""
+    unchanged: set[ir.Value]
+    """Values of B whose node is the same as their counterpart's, and reads counterparts."""
+    covers_outputs: bool
+
+    def both(self, value: ir.Value) -> tuple[ir.Value | None, ir.Value | None]:
+        """A value of either model and its counterpart, in the order A, B."""
+        if value in self.in_a:
+            return self.in_a[value], value
+        found = next((ours for ours, theirs in self.in_a.items() if theirs is value), None)
+        in_b = any(value.graph is ours.graph for ours in self.in_a)
+        return (None, value) if in_b else (value, found)
+
+
+def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()) -> Pairing:
+    """`strays` are values of B that are known to have no counterpart."""
+    signatures = Signatures()
+    keys_a, keys_b = signatures.of_nodes(a), signatures.of_nodes(b)
+    inputs = {value.name: value for value in a.model.graph.inputs if a.can_expose(value)}
+    in_a = {v: inputs[v.name] for v in b.model.graph.inputs if v.name in inputs and b.can_expose(v)}
+    unchanged = set(in_a)
+    outputs = {value.name: value for value in a.model.graph.outputs}
+    fixed = {value: outputs[value.name] for value in b.model.graph.outputs if value.name in outputs}
+    guesses = _guesses(a, b, keys_a, keys_b, fixed)
+    guessed = set(guesses.values())
+
+    same: dict[Hashable, list[ir.Node]] = defaultdict(list)
+    alike: dict[Hashable, list[ir.Node]] = defaultdict(list)
+    for node in a.model.graph:
+        reads = tuple(_varying(a, node))
+        same[keys_a[node], reads].append(node)
+        alike[node.op_type, reads].append(node)
+
+    taken = {*in_a.values(), *fixed.values()}
+    for node in b.model.graph:
+        reads_in_a = tuple(map(in_a.get, _varying(b, node)))
+        for index, value in enumerate(node.outputs):
+            twins = _outputs(same.get((keys_b[node], reads_in_a), []), index)
+            similar = _outputs(alike.get((node.op_type, reads_in_a), []), index)
+            guess = guesses.get(value)
+            free = [guess, *(other for other in similar if other not in guessed)]
+            candidates = [fixed.get(value), guess if guess in twins else None, *twins]
+            candidates += (other for other in free if other not in taken)
+            other = next(filter(None, candidates), None)
+            if other and value not in strays and a.can_expose(other) and b.can_expose(value):
+                in_a[value] = other
+                taken.add(other)
+                unchanged.update([value] if other in twins else [])
+    covered = all(value in in_a for value in b.model.graph.outputs if value in b.variables)
+    return Pairing(in_a, unchanged, covered)
+
+
+def _guesses(
+    a: ModelUnderTest,
+    b: ModelUnderTest,
+    keys_a: _Keys,
+    keys_b: _Keys,
+    fixed: Mapping[ir.Value, ir.Value],
+) -> dict[ir.Value, ir.Value]:
+    """Pairs by name or by weights, and from each of those backwards through like nodes."""
+    named = {value.name: value for value in a.variables}
+    nodes_a = _unique(keys_a)
+    guesses = {
+        node.outputs[0]: nodes_a[key].outputs[0]
+        for key, node in _unique(keys_b).items()
+        if key in nodes_a
+    }
+    guesses |= {
+        value: other
+        for value in b.variables
+        if (other := named.get(value.name)) and _may_match(other, value)
+    }
+    guesses |= fixed
+    guessed = set(guesses.values())
+    for node in reversed(b.model.graph):
+        other = next((guesses[value] for value in node.outputs if value in guesses), None)
+        if not other or not (producer := other.producer()) or producer.op_type != node.op_type:
+            continue
+        ours, theirs = list(_varying(b, node)), list(_varying(a, producer))
+        for value, other in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+            if value not in guesses and other not in guessed and _may_match(other, value):
+                guesses[value] = other
+                guessed.add(other)
+    return guesses
+
+
+def _may_match(one: ir.Value, other: ir.Value) -> bool:
+    """Two exporters may both call unrelated tensors "val_7"; their sizes often give that away."""
+    if one.shape is None or other.shape is None:
+        return True
+    ops = {producer.op_type for value in (one, other) if (producer := value.producer())}
+    return len(ops) == 1 or not (one.shape.is_static() and one.shape != other.shape)
+
+
+def _unique(keys: _Keys) -> dict[Hashable, ir.Node]:
+    counts = Counter(keys.values())
+    return {key: node for node, key in keys.items() if counts[key] == 1}
+
+
+def _varying(tested: ModelUnderTest, node: ir.Node) -> Iterator[ir.Value]:
+    return (value for value in operands_of(tested, node) if value and value in tested.variables)
+
+
+def _outputs(nodes: list[ir.Node], index: int) -> list[ir.Value]:
+    return [node.outputs[index] for node in nodes if index < len(node.outputs)]

@@ -1,0 +1,121 @@
+"""Keys that are equal exactly when two nodes, or two constants, are the same."""
+
+import zlib
+from collections.abc import Hashable
+from functools import cache
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from poolsmith.graph.traversal import subgraphs_of
+from poolsmith.verifier.model_under_test import ModelUnderTest
+
+_BLOCK_BYTES = 2**22
+
+
+class Signatures:
+    """One instance serves both models, so that weights which they share are read once."""
+
+    def __init__(self) -> None:
+        self._digests: dict[Hashable, Hashable] = {}
+        self._numbers: dict[Hashable, int] = {}
+
+    def of_nodes(self, tested: ModelUnderTest) -> dict[ir.Node, tuple[int, tuple[int | None, ...]]]:
+        """For each node, a key for its operation, and one for each constant that it reads."""
+        constants = {
+            value: self._number(self._tensor(value.const_value))
+            for value in tested.model.graph.initializers.values()
+        }
+        keys = {}
+        for node in tested.model.graph:
+            operation = self._number(self._operation(node, tested.model, tested.model.graph))
+            operands = tuple(constants.get(v) if v else -1 for v in operands_of(tested, node))
+            keys[node] = operation, operands
+            for index, value in enumerate(node.outputs):
+                if value in tested.variables:
+                    continue
+                stored = _constant_tensor(node)
+                key = self._tensor(stored) if stored is not None else (keys[node], index)
+                constants[value] = self._number(key)
+        return keys
+
+    def _number(self, key: Hashable) -> int:
+        """Nested keys would make hashing as slow as the graph is deep."""
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def _operation(self, node: ir.Node, model: ir.Model, scope: ir.Graph) -> Hashable:
+        version = scope.opset_imports.get(node.domain, 1)
+        attributes = sorted(node.attributes.items())
+        called = model.functions.get(node.op_identifier())
+        return (
+            node.op_identifier(),
+            _since_version(node.domain, node.op_type, version),
+            tuple((name, self._attribute(attr, model, scope)) for name, attr in attributes),
+            called and self._graph(called.graph, model, called.graph),
+            called and repr(called.attributes),
+            tuple(value.dtype for value in node.outputs),
+        )
+
+    def _attribute(self, attribute: ir.Attr, model: ir.Model, scope: ir.Graph) -> Hashable:
+        if attribute.is_ref():
+            return "reference", attribute.ref_attr_name
+        if attribute.type is ir.AttributeType.GRAPH:
+            return self._graph(attribute.as_graph(), model, scope)
+        if attribute.type is ir.AttributeType.TENSOR:
+            return self._tensor(attribute.as_tensor())
+        return bytes(ir.serde.serialize_attribute(attribute).SerializeToString())
+
+    def _graph(self, graph: ir.Graph, model: ir.Model, scope: ir.Graph) -> Hashable:
+        """By names, so a subgraph whose values were renamed counts as changed, and is run."""
+        nodes = tuple(
+            (self._operation(node, model, scope), _names(*node.inputs), _names(*node.outputs))
+            for node in graph
+        )
+        weights = tuple((k, self._tensor(v.const_value)) for k, v in graph.initializers.items())
+        return _names(*graph.inputs), _names(*graph.outputs), nodes, weights
+
+    def _tensor(self, tensor: ir.TensorProtocol | None) -> Hashable:
+        assert tensor is not None
+        if tensor.dtype is ir.DataType.STRING:
+            return tensor.shape.numpy(), tuple(tensor.numpy().flat)
+        place: Hashable = id(tensor)
+        if isinstance(tensor, ir.ExternalTensor):
+            place = tensor.path, tensor.offset, tensor.nbytes
+        if place not in self._digests:
+            self._digests[place] = _digest(tensor)
+        return tensor.dtype, tensor.shape.numpy(), self._digests[place]
+
+
+def operands_of(tested: ModelUnderTest, node: ir.Node) -> tuple[ir.Value | None, ...]:
+    """The node's inputs by position, then whatever its subgraphs read."""
+    return (*node.inputs, *(tested.reads[node] if any(True for _ in subgraphs_of(node)) else ()))
+
+
+def _constant_tensor(node: ir.Node) -> ir.TensorProtocol | None:
+    """So that a Constant node equals an initializer with the same contents."""
+    return node.attributes.get_tensor("value") if node.op_type == "Constant" else None
+
+
+def _names(*values: ir.Value | None) -> tuple[str | None, ...]:
+    return tuple(value.name if value else None for value in values)
+
+
+def _digest(tensor: ir.TensorProtocol) -> int:
+    """A checksum: it guards against accidents only, and is several times faster than a hash."""
+    if not isinstance(tensor, ir.ExternalTensor):
+        return zlib.crc32(tensor.tobytes())
+    checksum = 0
+    with Path(tensor.path).open("rb") as file:
+        file.seek(tensor.offset or 0)
+        for start in range(0, tensor.nbytes, _BLOCK_BYTES):
+            checksum = zlib.crc32(file.read(min(_BLOCK_BYTES, tensor.nbytes - start)), checksum)
+    return checksum
+
+
+@cache
+def _since_version(domain: str, op_type: str, opset: int) -> int:
+    """The opset in which the operator last changed."""
+    if not onnx.defs.has(op_type, opset, domain):
+        return opset
+    return onnx.defs.get_schema(op_type, opset, domain).since_version

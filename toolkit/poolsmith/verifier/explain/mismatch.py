@@ -1,0 +1,161 @@
+"""Puts a difference into words: what changed between two nodes, and where the error lies."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import attributes_of
+from poolsmith.runtime.inputs.declared import shape_text
+from poolsmith.verifier.compare.pairing import Pairing
+from poolsmith.verifier.compare.tensors import Comparison, compare
+from poolsmith.verifier.explain.location import heat_map, locate
+from poolsmith.verifier.model_under_test import GraphSlice, is_numpy_type
+from poolsmith.verifier.result import Mismatch, NodeInfo
+
+_MOST_NODES = 4
+_MOST_VALUES = 8
+_LARGEST_WEIGHTS = 2**27
+"""Larger weights are not read just to say how much they differ."""
+
+
+def measure(name: str, a: ir.Node | None, b: ir.Node | None, comparison: Comparison) -> Mismatch:
+    """The size and the place of a difference in the tensor that two nodes give."""
+    channels_last = any(
+        "ChannelsLast" in node.op_type or node.attributes.get_int("channels_last")
+        for node in (a, b)
+        if node is not None
+    )
+    return Mismatch(
+        tensor=name,
+        node_a=_info(a),
+        node_b=_info(b),
+        problem=comparison.problem(),
+        max_error=comparison.max_error,
+        location=locate(comparison, channels_last),
+        heat_map=heat_map(comparison, channels_last),
+    )
+
+
+def explain(
+    a: GraphSlice, b: GraphSlice, pairing: Pairing, outcome: Comparison | PoolsmithError
+) -> Mismatch:
+    """A difference between two regions that were given the same inputs."""
+    node_a, node_b = a.outputs[0].producer(), b.outputs[0].producer()
+    name = str(a.outputs[0].name)
+    if isinstance(outcome, Comparison):
+        mismatch = measure(name, node_a, node_b, outcome)
+    else:
+        mismatch = Mismatch(name, _info(node_a), _info(node_b), f"B fails here: {outcome}")
+    changes = list(_earlier_changes(a, b, pairing))
+    if node_a and node_b:
+        changes = [*_node_changes(node_a, node_b, pairing), *changes]
+    return replace(mismatch, changes=tuple(changes))
+
+
+def _info(node: ir.Node | None) -> NodeInfo | None:
+    return NodeInfo.of(node) if node else None
+
+
+def _node_changes(a: ir.Node, b: ir.Node, pairing: Pairing) -> Iterator[str]:
+    attributes_a, attributes_b = _with_defaults(a), _with_defaults(b)
+    names = attributes_a | attributes_b
+    if a.op_type != b.op_type:
+        yield f"operator: {a.op_type} in A, {b.op_type} in B"
+    for name in names:
+        one, other = attributes_a.get(name), attributes_b.get(name)
+        both_set = one is not None and other is not None
+        if isinstance(one, ir.Graph) and isinstance(other, ir.Graph):
+            yield from _subgraph_changes(name, one, other, pairing)
+        elif (both_set or a.op_type == b.op_type) and _text(one) != _text(other):
+            yield f"{name}: {_text(one)} in A, {_text(other)} in B"
+    if a.op_type != b.op_type:
+        return
+    for index, (theirs, ours) in enumerate(zip_longest(a.inputs, b.inputs)):
+        if change := _input_change(theirs, ours, pairing):
+            yield f"input {index}: {change}"
+
+
+def _subgraph_changes(name: str, a: ir.Graph, b: ir.Graph, pairing: Pairing) -> Iterator[str]:
+    if [node.op_type for node in a] != [node.op_type for node in b]:
+        yield f"{name}: the subgraphs have different nodes"
+        return
+    for node_a, node_b in zip(a, b, strict=True):
+        for change in _node_changes(node_a, node_b, pairing):
+            yield f"{name}, {NodeInfo.of(node_b)}, {change}"
+
+
+def _input_change(a: ir.Value | None, b: ir.Value | None, pairing: Pairing) -> str | None:
+    stored_a, stored_b = (_stored(value) for value in (a, b))
+    if a and stored_a is not None and stored_b is not None:
+        return _weight_change(str(a.name), stored_a, stored_b)
+    if a is b or (a and b and (pairing.in_a.get(b) is a or a.name == b.name)):
+        return None
+    return f"A reads {_source(a)}, B reads {_source(b)}"
+
+
+def _source(value: ir.Value | None) -> str:
+    if value is None:
+        return "nothing"
+    producer = value.producer()
+    return f"from {NodeInfo.of(producer)}" if producer else f"'{value.name}'"
+
+
+def _stored(value: ir.Value | None) -> ir.TensorProtocol | None:
+    return None if value is None else ir.convenience.get_const_tensor(value)
+
+
+def _weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> str | None:
+    if a.shape != b.shape and max(a.size, b.size) > _MOST_VALUES:
+        return f"'{name}' is {shape_text(a.shape.numpy())} in A, {shape_text(b.shape.numpy())} in B"
+    if a.nbytes > _LARGEST_WEIGHTS:
+        return f"weights '{name}' may differ"
+    one, other = a.numpy(), b.numpy()
+    if _text(one) != _text(other):
+        return f"'{name}' is {_text(one)} in A, {_text(other)} in B"
+    if not is_numpy_type(a.dtype) or not is_numpy_type(b.dtype):
+        return f"weights '{name}' differ" if one.tobytes() != other.tobytes() else None
+    error = compare(one, other).max_error
+    return f"weights '{name}' differ by up to {error:.3g}" if error else None
+
+
+def _earlier_changes(a: GraphSlice, b: GraphSlice, pairing: Pairing) -> Iterator[str]:
+    """The nodes before the last: those that prepare weights, and those with no counterpart."""
+    earlier_a, earlier_b = (
+        {NodeInfo.of(node): node for node in region.nodes[:-1] if node.op_type != "Constant"}
+        for region in (a, b)
+    )
+    shared = [info for info in earlier_a if info in earlier_b]
+    for info in shared:
+        changes = _node_changes(earlier_a.pop(info), earlier_b.pop(info), pairing)
+        yield from (f"{info}, {change}" for change in changes)
+    for label, extra in (("A", list(earlier_a)), ("B", list(earlier_b))):
+        if extra:
+            more = f" and {len(extra) - _MOST_NODES} more" if len(extra) > _MOST_NODES else ""
+            yield f"before it in {label}: {', '.join(map(str, extra[-_MOST_NODES:]))}{more}"
+
+
+def _with_defaults(node: ir.Node) -> dict[str, Any]:
+    opset = node.graph.opset_imports.get("") if node.graph else None
+    if not onnx.defs.has(node.op_type, opset := opset or onnx.defs.onnx_opset_version()):
+        return attributes_of(node)
+    defaults = {
+        name: ir.serde.deserialize_attribute(attribute.default_value).value
+        for name, attribute in onnx.defs.get_schema(node.op_type, opset).attributes.items()
+        if attribute.default_value.type
+    }
+    return defaults | attributes_of(node)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        values = ", ".join(map(str, value.flat)) if value.size <= _MOST_VALUES else "a tensor"
+        return f"[{values}]" if value.ndim and value.size <= _MOST_VALUES else values
+    if isinstance(value, float):
+        return str(np.float32(value))
+    return "unset" if value is None else str(list(value) if isinstance(value, tuple) else value)

@@ -1,0 +1,1 @@
+"""Checks each of our nodes against its stock body and its reference."""

@@ -1,0 +1,73 @@
+"""The smallest pair of models, and their input, that still show a mismatch."""
+
+import io
+import shlex
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import NameFixPass
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import infer_shapes, save_model, write_atomically
+from poolsmith.runtime.inputs import Feeds
+from poolsmith.verifier.model_under_test import by_name
+from poolsmith.verifier.streaming import stream
+from poolsmith.verifier.trace.tracer import Tracer
+
+
+def smallest_pair(
+    tracer: Tracer, value: ir.Value, feeds: Feeds
+) -> tuple[ir.Model, ir.Model, Feeds] | None:
+    """The nodes that give `value` in each model, since the last tensors that they share."""
+    a, b, in_a = tracer.a, tracer.b, tracer.pairing.in_a
+    value_a, value_b = tracer.pairing.both(value)
+    if not value_a or not value_b:
+        return None
+    region_a, region_b = tracer.region_in_a(value_b), b.region([value_b], in_a)
+    inputs = tuple(dict.fromkeys([*region_a.inputs, *(in_a[read] for read in region_b.inputs)]))
+    # The models must take the same inputs, so none may be computed in A or be read twice in B.
+    computed = any(read.producer() in region_a.nodes for read in inputs)
+    if computed or len({in_a[read] for read in region_b.inputs}) < len(region_b.inputs):
+        return None
+    tensors = dict(stream(a, feeds, inputs, native=False))
+    model_a = a.extract(replace(region_a, inputs=inputs), tensors)
+    model_b = b.extract(region_b, {read: tensors[in_a[read]] for read in region_b.inputs})
+
+    for read, original in zip(model_b.graph.inputs, region_b.inputs, strict=True):
+        read.name = in_a[original].name
+    names = {read.name for read in model_b.graph.inputs}
+    unread = (read for read in model_a.graph.inputs if read.name not in names)
+    model_b.graph.inputs.extend([ir.Value(name=v.name, type=v.type, shape=v.shape) for v in unread])
+    model_b.graph.outputs[0].name = value_a.name
+    shapes = {str(read.name): tensor.shape for read, tensor in tensors.items()}
+    for model in (model_a, model_b):
+        NameFixPass()(model)
+        infer_shapes(model, shapes)
+    return model_a, model_b, by_name(inputs, tensors)
+
+
+def write_repro(folder: Path, a: ir.Model, b: ir.Model, feeds: Feeds) -> str:
+    """Writes the three files, and returns a line on how to use them."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PoolsmithError(f"cannot make the folder {folder}: {error.strerror}") from error
+    paths = [folder / name for name in ("a.onnx", "b.onnx", "inputs.npz")]
+    save_model(a, paths[0])
+    save_model(b, paths[1])
+    write_atomically(paths[2], _npz(feeds))
+    arguments = shlex.join(map(str, (*paths[:2], "--inputs", paths[2])))
+    return f"To see it again: poolsmith verify {arguments}"
+
+
+def _npz(feeds: Feeds) -> bytes:
+    """`numpy.savez` would take an input named "file" for its own parameter."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, tensor in feeds.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, tensor.astype(str) if tensor.dtype.hasobject else tensor)
+    return content.getvalue()

@@ -1,0 +1,220 @@
+"""Walks along both models, and runs whatever changed in B on the tensors that A computes.
+
+Wherever the two agree, B carries on from A's tensor, so rounding never piles up and each change
+is held to a tight tolerance. Where they differ, B carries on from its own, to see whether later
+nodes make up for it. Our own nodes run as their stock bodies; `sites` checks their kernels.
+"""
+
+from collections import Counter, deque
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.inputs import Feeds
+from poolsmith.specs import Array
+from poolsmith.verifier.compare.pairing import Pairing, pair
+from poolsmith.verifier.compare.rounding import nudge_scales, output_scale_index, rounding_slack
+from poolsmith.verifier.compare.tensors import Comparison, as_real, compare, errors_of, is_float
+from poolsmith.verifier.explain.mismatch import explain
+from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, Tensors, by_name
+from poolsmith.verifier.result import NodeInfo, Step
+from poolsmith.verifier.streaming import stream
+from poolsmith.verifier.trace.records import Origin, Trace
+
+_MOST_DIFFERING = 500
+"""Following a difference through more tensors than this tells nothing new."""
+_CANCELLATION = 100
+"""How much more a node must respond to noise than to a difference, to have cancelled it."""
+
+
+class Tracer:
+    """The plan of the walk, which serves every sample."""
+
+    def __init__(self, a: ModelUnderTest, b: ModelUnderTest, pairing: Pairing) -> None:
+        self.a, self.b, self.pairing = a, b, pairing
+        self.counterparts = set(pairing.in_a.values())
+        self.regions: dict[ir.Value, GraphSlice] = {}
+        """The values of B that a change can reach, each with the nodes since the last pairs."""
+        due: dict[ir.Value, int] = {}
+        for value, other in pairing.in_a.items():
+            region = b.region([value], pairing.in_a)
+            due[value] = max([a.position(other), *(due.get(read, -1) for read in region.inputs)])
+            if value not in pairing.unchanged or not self.regions.keys().isdisjoint(region.inputs):
+                self.regions[value] = region
+        self.readers = Counter(read for region in self.regions.values() for read in region.inputs)
+        visited = (value for value in due if value in self.regions or value in self.readers)
+        self.order = sorted(visited, key=due.__getitem__)
+
+    def region_in_a(self, value: ir.Value) -> GraphSlice:
+        return self.a.region([self.pairing.in_a[value]], self.counterparts)
+
+    def trace(self, feeds: Feeds, *, fused: bool = False) -> Trace:
+        """With `fused`, B's regions run as deployed: optimised, and on our kernels."""
+        trace = self._walk(feeds, fused)
+        # Tensors of different shapes were no counterparts if only rounding is left without them.
+        misshapen = (origin.value for origin in trace.origins if not origin.is_comparable)
+        if strays := {value for value in misshapen if not value.is_graph_output()}:
+            again = Tracer(self.a, self.b, pair(self.a, self.b, strays))._walk(feeds, fused)
+            if not again.origins and not again.gap:
+                return again
+        return trace
+
+    def _walk(self, feeds: Feeds, fused: bool) -> Trace:
+        walk = _Walk(self, fused)
+        try:
+            walk.run(feeds)
+        except PoolsmithError as error:
+            walk.give_up(str(error))
+        if not self.pairing.covers_outputs:
+            walk.trace.gap = "an output is not a plain tensor"
+        # Tensors of different shapes, with no consequence, were simply not counterparts.
+        origins = [o for o in walk.trace.origins if o.is_comparable or o.reaches_output or o.fades]
+        return replace(walk.trace, origins=origins)
+
+
+class _Walk:
+    def __init__(self, plan: Tracer, fused: bool) -> None:
+        self.fused = fused
+        self.plan = plan
+        self.trace = Trace()
+        self.tensors: dict[ir.Value, Array] = {}
+        self.differing: dict[ir.Value, tuple[Array, frozenset[Origin]]] = {}
+        """For values of B that differ: what A has there, and where the difference began."""
+        self.unread = plan.readers.copy()
+        self.followed = 0
+
+    def run(self, feeds: Feeds) -> None:
+        plan, in_a = self.plan, self.plan.pairing.in_a
+        if unpaired := [read for read in plan.readers if read not in in_a]:
+            return self.give_up(f"'{unpaired[0].name}' has no counterpart in A")
+        waiting = deque(plan.order)
+        claims = Counter(in_a[value] for value in waiting)
+        changes_left = sum(value not in plan.pairing.unchanged for value in waiting)
+        arrived: dict[ir.Value, Array] = {}
+        for other, tensor in stream(plan.a, feeds, set(claims), native=False):
+            arrived[other] = tensor
+            while waiting and (other := in_a[waiting[0]]) in arrived:
+                value = waiting.popleft()
+                self._visit(value, arrived[other])
+                claims[other] -= 1
+                if not claims[other]:
+                    del arrived[other]
+                changes_left -= value not in plan.pairing.unchanged
+                if not changes_left and not self.differing:
+                    return None
+                if self.followed > _MOST_DIFFERING:
+                    return self.give_up(f"more than {_MOST_DIFFERING} tensors differ")
+        return None
+
+    def give_up(self, reason: str) -> None:
+        self.trace.gap = reason
+        for _, origins in self.differing.values():
+            for origin in origins:
+                origin.reaches_output = True
+
+    def _visit(self, value: ir.Value, expected: Array) -> None:
+        region = self.plan.regions.get(value)
+        reads = region.inputs if region else ()
+        causes = frozenset(
+            origin for read in reads if read in self.differing for origin in self.differing[read][1]
+        )
+        tensor = expected
+        if region and (causes or value not in self.plan.pairing.unchanged):
+            tensor = self._check(value, region, expected, causes)
+        self.tensors[value] = tensor
+        self.unread.subtract(reads)
+        for done in (read for read in (*reads, value) if not self.unread[read]):
+            del self.tensors[done]
+            self.differing.pop(done, None)
+
+    def _check(
+        self, value: ir.Value, region: GraphSlice, expected: Array, causes: frozenset[Origin]
+    ) -> Array:
+        """The tensor that B carries on from."""
+        b = self.plan.b
+        if any(map(b.is_random, region.nodes)):
+            self.trace.gap = "nodes that draw random numbers were changed"
+            return expected
+        node = region.nodes[-1]
+        try:
+            comparison = self._compare(value, region, expected)
+        except PoolsmithError as error:
+            mismatch = explain(self.plan.region_in_a(value), region, self.plan.pairing, error)
+            self.trace.origins.append(Origin(value, mismatch, 0, reaches_output=True))
+            raise
+        step = Step(NodeInfo.of(node), b.positions[node], comparison.max_error, comparison.excess)
+        if comparison.is_comparable:
+            self.trace.steps.append(step)
+        if is_float(expected) and not np.isfinite(expected).any():
+            self.trace.informative = False
+
+        if comparison.agrees:
+            if causes and not self._cancels(value, region, comparison):
+                for origin in causes:
+                    origin.fades = True
+            return expected.astype(comparison.actual.dtype, copy=False)
+        if not causes:
+            mismatch = explain(self.plan.region_in_a(value), region, self.plan.pairing, comparison)
+            self.trace.origins.append(
+                Origin(value, mismatch, comparison.excess, comparison.is_comparable)
+            )
+            causes = frozenset(self.trace.origins[-1:])
+        for origin in causes:
+            origin.reaches_output |= value.is_graph_output()
+        self.differing[value] = expected, causes
+        self.followed += 1
+        return comparison.actual
+
+    def _compare(self, value: ir.Value, region: GraphSlice, expected: Array) -> Comparison:
+        b = self.plan.b
+        tensors = {read: self.tensors[read] for read in region.inputs}
+        runner = b.open(b.extract(region, tensors), native=self.fused, optimize=self.fused)
+
+        def compute(tensors: Tensors, nudge: float) -> Array:
+            run = runner
+            if nudge != 1:
+                nudge_scales(model := b.extract(region, tensors), nudge)
+                run = b.open(model, native=self.fused, optimize=self.fused)
+            return np.asarray(run(by_name(region.inputs, tensors))[0])
+
+        actual = compute(tensors, 1)
+        types = region.types | self.plan.region_in_a(value).types
+        comparison = compare(expected, actual, types=types)
+        inherited = not self.differing.keys().isdisjoint(region.inputs)
+        if comparison.agrees or not comparison.is_comparable or inherited:
+            return comparison
+        quantizes = any(output_scale_index(node) is not None for node in region.nodes)
+        slack = rounding_slack(actual, tensors, compute, quantizes=quantizes)
+        return compare(expected, actual, types=types, slack=slack)
+
+    def _cancels(self, value: ir.Value, region: GraphSlice, comparison: Comparison) -> bool:
+        """Whether the region undoes the difference in its inputs, rather than being deaf to them.
+
+        Softmax undoes a shift, and a rescaled layer undoes the rescaling before it. Both respond
+        to noise of the same size, which a layer whose bias drowns its input does not.
+        """
+        if region.nodes[-1].op_type in ("Shape", "Size"):
+            return True
+        tensors = {read: self.tensors[read] for read in region.inputs}
+        for read in tensors.keys() & self.differing.keys():
+            theirs = self.differing[read][0]
+            if not compare(theirs, tensors[read]).is_comparable or theirs.dtype.kind in "OUS":
+                return True  # They were never counterparts.
+            tensors[read] = _with_noise(tensors[read], errors_of(theirs, tensors[read]))
+        try:
+            (noisy,) = self.plan.b.compute(region, tensors, native=False)
+        except PoolsmithError:
+            return True
+        return compare(comparison.actual, noisy).max_error > _CANCELLATION * comparison.max_error
+
+
+def _with_noise(tensor: Array, errors: Array) -> Array:
+    """The tensor with every element moved, up or down, by about the usual error."""
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), tensor.shape)
+    with np.errstate(all="ignore"):
+        noisy = as_real(tensor) + signs * errors[errors > 0].mean()
+        if tensor.dtype.kind in "iu":
+            noisy = noisy.round().clip(np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
+        return np.asarray(signs > 0 if tensor.dtype.kind == "b" else noisy, tensor.dtype)
