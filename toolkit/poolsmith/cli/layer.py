@@ -29,8 +29,9 @@ def layer(
 ) -> None:
     """Infer a TensorFlow.js, MindSpore, Arm NN or Compute Library layer, and write it as ONNX."""
     from poolsmith.dialects.layer import infer_layer
-    from poolsmith.graph import load_model, save_model
+    from poolsmith.graph import load_model, require_safe_outputs, save_model
 
+    require_safe_outputs(reads=[description], output=output)
     try:
         inferred = infer_layer(json.loads(description.read_bytes(), object_pairs_hook=_unique))
     except OSError as error:

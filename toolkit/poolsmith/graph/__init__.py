@@ -3,6 +3,7 @@
 from poolsmith.graph.atomic import require_writable, write_atomically
 from poolsmith.graph.loading import ModelSource, label_of, load_model, naming
 from poolsmith.graph.models import all_nodes, attributes_of, copy_model, required_inputs
+from poolsmith.graph.overwrites import require_safe_outputs
 from poolsmith.graph.saving import save_model, to_proto
 from poolsmith.graph.shapes import infer_shapes
 
@@ -15,6 +16,7 @@ __all__ = [
     "label_of",
     "load_model",
     "naming",
+    "require_safe_outputs",
     "require_writable",
     "required_inputs",
     "save_model",

@@ -37,6 +37,11 @@ def set_location(tensor: onnx.TensorProto, location: Path | str) -> None:
             entry.value = str(location)
 
 
+def files_of(model: onnx.ModelProto, folder: Path) -> set[Path]:
+    locations = {location_of(tensor) for tensor in external_tensors(model)}
+    return {Path(os.path.realpath(folder / location)) for location in locations}
+
+
 def refuse_lfs_pointer(content: bytes, subject: str) -> None:
     if content.startswith(_LFS_POINTER):
         raise PoolsmithError(f"{subject} is a Git LFS pointer: fetch the data with `git lfs pull`")

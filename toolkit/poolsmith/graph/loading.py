@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import onnx
@@ -56,6 +56,16 @@ def load_model(source: ModelSource) -> ir.Model:
         raise PoolsmithError(f"cannot read {error.filename}: {error.strerror}") from error
     except PoolsmithError as error:
         raise PoolsmithError(f"cannot load {label_of(source)}: {error}") from error
+
+
+def data_files_of(source: ModelSource) -> set[Path]:
+    """The files that hold the model's external tensors. Faults are left for `load_model`."""
+    if isinstance(source, onnx.ModelProto):
+        return external.files_of(source, Path())
+    with suppress(OSError, PoolsmithError, TypeError, ValueError):
+        if (path := Path(source)).is_file():  # A pipe can be read only once.
+            return external.files_of(_read(path), path.parent)
+    return set()
 
 
 def _read(path: Path) -> onnx.ModelProto:

@@ -31,13 +31,11 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         write_atomically(path, _text(model, path, file_format))
         return
     proto = serialize(model)
-    sources = {external.location_of(tensor) for tensor in external.external_tensors(proto)}
-    if sources <= {path.parent.resolve() / f"{path.name}.data"}:
-        # There are no external weights, or they are where they belong already.
+    data_path = data_file_for(path, external.files_of(proto, Path()))
+    if data_path is None:
         external.make_relative(proto)
         write_atomically(path, proto.SerializeToString())
         return
-    data_path = _data_path(path, sources)
     with replacing(data_path, path) as (data_file, model_file):
         for tensor in external.external_tensors(proto):
             external.append_to(data_file, data_path.name, tensor)
@@ -56,7 +54,13 @@ def _text(model: ir.Model, path: Path, file_format: str) -> bytes:
         raise PoolsmithError(f"cannot write {path}: {error}") from error
 
 
-def _data_path(path: Path, sources: set[Path]) -> Path:
-    """Never a file that the source model reads."""
+def data_file_for(path: Path, sources: set[Path]) -> Path | None:
+    """Where the weights in `sources` are copied for a model at `path`: never one of `sources`.
+
+    None if there are none, if they are where they belong already, or if the model holds them.
+    """
+    in_place = sources <= {path.parent.resolve() / f"{path.name}.data"}
+    if in_place or formats.format_of(path) != formats.BINARY:
+        return None
     names = (f"{path.name}{f'.{number}' if number else ''}.data" for number in count())
     return next(file for file in map(path.with_name, names) if file.resolve() not in sources)
