@@ -3,6 +3,7 @@ project(poolsmith LANGUAGES CXX)
 
 option(POOLSMITH_WERROR "Treat warnings as errors" OFF)
 option(POOLSMITH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(POOLSMITH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(POOLSMITH_TESTS "Build kernel_tests" OFF)
 set(POOLSMITH_ORT_INCLUDE "" CACHE PATH "The folder of onnxruntime_c_api.h, for abi_check")
 
@@ -21,11 +22,22 @@ add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno)
 if(POOLSMITH_WERROR)
   add_compile_options(-Werror)
 endif()
-if(POOLSMITH_SANITIZE)
+if(POOLSMITH_SANITIZE OR POOLSMITH_SANITIZE_THREADS)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0")
   add_compile_definitions(POOLSMITH_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  if(POOLSMITH_SANITIZE)
+    set(sanitizers address,undefined)
+    add_compile_definitions(POOLSMITH_SANITIZE_ADDRESS)
+  else()
+    set(sanitizers thread)
+  endif()
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${sanitizers})
+else()
+  # A host's thread may have 128 KB of stack. Larger buffers belong in plan/scratch.h.
+  add_compile_options(-Wframe-larger-than=16384)
+  # Only a net: no code may rely on it, and UBSan builds without it.
+  add_compile_options(-fwrapv)
 endif()
 
 file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.cc)
@@ -37,15 +49,7 @@ set_source_files_properties(kernels/integer_passes.cc PROPERTIES COMPILE_OPTIONS
 add_library(plan OBJECT ${plan_sources})
 set(objects $<TARGET_OBJECTS:plan>)
 
-# Compiles the kernels once more, into the namespace `name`. Add sets from the baseline up: of an
-# inline function that several of them share, the linker keeps the first copy.
-macro(add_instruction_set name)
-  add_library(${name} OBJECT ${kernel_sources})
-  target_compile_definitions(${name} PRIVATE POOLSMITH_TARGET=${name})
-  target_compile_options(${name} PRIVATE -fwrapv -ffp-contract=fast ${ARGN})
-  list(APPEND objects $<TARGET_OBJECTS:${name}>)
-endmacro()
-
+include(cmake/instruction_sets.cmake)
 add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake)
@@ -63,11 +67,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_SYSTEM_NAME STREQUAL "
   endif()
 endif()
 
+add_library(kernels STATIC ${objects})
+set_target_properties(kernels PROPERTIES LINKER_LANGUAGE CXX)
+
 add_library(ort OBJECT ${ort_sources})
 set_target_properties(ort PROPERTIES UNITY_BUILD ON)
-add_library(poolsmith MODULE $<TARGET_OBJECTS:ort> ${objects})
+add_library(poolsmith MODULE $<TARGET_OBJECTS:ort>)
+target_link_libraries(poolsmith PRIVATE kernels)
 if(NOT APPLE)
-  # nodelete: onnxruntime unloads a library with its options, and ours keeps one domain for good.
+  # nodelete: onnxruntime unloads a library with its options, and ours keeps its domains for good.
   target_link_options(poolsmith PRIVATE -s -Wl,-z,nodelete
                       -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()

@@ -168,11 +168,12 @@ bool argmax(const ArgmaxJob& job, const Threads& threads) {
   });
 }
 
-// Places share their lanes' width with the values.
+// Places share their lanes' width with the values. Idle lanes count on beyond the row.
 bool places_fit_32_bits(const ArgmaxJob& job) {
   const PoolGeometry& g = job.geometry;
-  const int64_t reach = g.width.in + g.width.pad_begin + g.width.pad_end + g.width.stride;
-  return suits_float32(job) && reach <= INT32_MAX && g.input_elements() / g.outer <= INT32_MAX;
+  const double reach =
+      g.width.in + g.width.pad_begin + g.width.pad_end + kLanes<float> * g.width.stride;
+  return suits_float32(job) && reach * std::max<int64_t>(1, g.depth.in * g.height.in) <= INT32_MAX;
 }
 
 constexpr Row<ArgmaxJob> kArgmaxRows[] = {

@@ -43,15 +43,17 @@ constexpr Pass<Acc> kLoops{fold_block<In, Rule>, fold_block<In, Rule>,
 template <class T, Gathers kGathers>
 struct Sums {
   using Acc = T;
+  // Integers wrap, which only unsigned arithmetic may.
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   static constexpr bool kCentred = kGathers == Gathers::kSumOfExps;
   static constexpr T kIdentity = kGathers == Gathers::kProduct;
-  static T fold(T a, T b) { return kGathers == Gathers::kProduct ? a * b : a + b; }
+  static T fold(Wrapping a, Wrapping b) { return kGathers == Gathers::kProduct ? a * b : a + b; }
   template <class In>
   static T term(In cell, T centre) {
-    const T x = cell;
+    const Wrapping x = cell;
     if constexpr (kCentred) return std::exp(x - centre);
     if constexpr (kGathers == Gathers::kSumOfMagnitudes && std::is_signed_v<In>)
-      return x < 0 ? -x : x;
+      return cell < 0 ? -x : x;
     return kGathers == Gathers::kSumOfSquares ? x * x : x;
   }
 };
@@ -82,8 +84,10 @@ Pass<int64_t> exact_pass(Gathers gathers) {
       return kLoops<In, Sums<int64_t, Gathers::kSumOfMagnitudes>>;
     case Gathers::kSumOfSquares:
       return kLoops<In, Sums<int64_t, Gathers::kSumOfSquares>>;
-    default:
+    case Gathers::kSum:
       return kLoops<In, Sums<int64_t, Gathers::kSum>>;
+    default:
+      throw Error("integers have no such exact reduction");
   }
 }
 
@@ -96,8 +100,10 @@ Pass<double> rounded_pass(Gathers gathers) {
       return kLoops<In, Sums<double, Gathers::kSumOfExps>>;
     case Gathers::kSumOfSquares:
       return kLoops<In, Sums<double, Gathers::kSumOfSquares>>;
-    default:
+    case Gathers::kSum:
       return kLoops<In, Sums<double, Gathers::kSum>>;
+    default:
+      throw Error("integers have no such rounded reduction");
   }
 }
 
@@ -105,7 +111,9 @@ template <class F>
 auto with_integer_type(DType type, const F& body) {
   if (type == DType::kInt32) return body(int32_t{});
   if (type == DType::kUint32) return body(uint32_t{});
-  return type == DType::kInt64 ? body(int64_t{}) : body(uint64_t{});
+  if (type == DType::kInt64) return body(int64_t{});
+  if (type == DType::kUint64) return body(uint64_t{});
+  refuse_type(type);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // The two operators that take a mask as a second input.
 #include "kernels/tables.h"
+#include "plan/scratch.h"
 #include "simd/convert.h"
 #include "simd/memory.h"
 
@@ -13,10 +14,11 @@ bool masked_mean(const MaskedMeanJob& job, const Threads& threads) {
   const int64_t tiles = ceil_div(job.inner, kColumns), items = job.outer * tiles;
   const int64_t tasks = task_count(items, job.outer * job.rows * job.inner);
   return for_each_range(threads, items, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
+    const Scratch<double> scratch(kColumns);
+    double* const sums = scratch.data();
     for (int64_t item = first; item < last; ++item) {
       const int64_t outer = item / tiles, column = item % tiles * kColumns;
       const int64_t columns = std::min(kColumns, job.inner - column);
-      alignas(kVectorBytes) double sums[kColumns];
       fill(sums, round_up(columns, L), 0.0);
       double count = 0;
       for (int64_t row = outer * job.rows; row < (outer + 1) * job.rows; ++row) {

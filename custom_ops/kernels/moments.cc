@@ -44,7 +44,8 @@ bool moments(const MomentsJob& job, const Threads& threads) {
 
   Reducer<Acc> reducer(job, g, threads, kWatch, /*rereads=*/true);
   return reducer.for_each_tile([&](const Tile& tile) {
-    alignas(kCacheLine) Acc means[Reducer<Acc>::kMaxTile], spreads[Reducer<Acc>::kMaxTile];
+    const Scratch<Acc> for_means(tile.size()), for_spreads(tile.size());
+    Acc *const means = for_means.data(), *const spreads = for_spreads.data();
     reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSum), tile, means);
     transform(means, tile.size(), means, average);
     reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSumOfSquaredDeviations), tile, spreads,

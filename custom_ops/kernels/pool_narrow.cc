@@ -38,9 +38,9 @@ class NarrowPool {
       const int64_t last = std::min(y + rows_at_once_, g_.height.out) - 1;
       const auto rows = [&](int64_t row) { return splat<float>(job.divisor(g_.height, row)); };
       const V cells = columns * Partial{width_}.keep(rows(y), rows(last));
-      steps_[step_count_++] = {{g_.height.span(y), g_.height.span(last)},
-                               {static_cast<int>(last + 1 - y) * width_},
-                               {cells, 1 / cells}};
+      steps_.data()[step_count_++] = {{g_.height.span(y), g_.height.span(last)},
+                                      {static_cast<int>(last + 1 - y) * width_},
+                                      {cells, 1 / cells}};
     }
   }
 
@@ -64,7 +64,8 @@ class NarrowPool {
     const auto each = [](const auto& body) POOLSMITH_INLINE_LAMBDA { unroll<kPlanes>(body); };
     const Fold fold;
 
-    for (const Step* step = steps_; step < steps_ + step_count_; y += step++->results.count) {
+    const Step* const end = steps_.data() + step_count_;
+    for (const Step* step = steps_.data(); step < end; y += step++->results.count) {
       V halves[2][kPlanes], totals[kPlanes];
       unroll<2>([&](int half) POOLSMITH_INLINE_LAMBDA {
         const int column = rows_at_once_ == 1 ? half * L : 0;
@@ -99,7 +100,7 @@ class NarrowPool {
   const int width_ = g_.width.out;
   const int64_t rows_at_once_ = narrow_rows_at_once(g_.width);
   Vec<int32_t> taps_[kMaxTaps];  // For each result, the lane of its cell, or -1.
-  Step steps_[kMaxRows];
+  Scratch<Step> steps_{ceil_div(g_.height.out, rows_at_once_)};
   int64_t step_count_ = 0;
 };
 

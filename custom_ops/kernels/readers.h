@@ -109,7 +109,8 @@ auto with_real_reader(DType type, const F& body) {
   }
   if (type == DType::kFloat) return body(Tag<ReadNumbers<float, Acc>>{});
   if (type == DType::kHalf) return body(Tag<ReadHalves<Acc>>{});
-  return body(Tag<ReadCodes<Acc>>{});
+  if (is_byte(type)) return body(Tag<ReadCodes<Acc>>{});
+  refuse_type(type);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -44,9 +44,9 @@ bool reduce_reals(const ReduceJob& job, const Threads& threads) {
   const Acc cells = job.geometry.cells_per_output();
   Reducer<Acc> reducer(job, job.geometry, threads, watch, job.kind == ReduceKind::kLogSumExp);
   return reducer.for_each_tile([&](const Tile& tile) {
-    alignas(kCacheLine) Acc local[Reducer<Acc>::kMaxTile];
-    Acc* values =
-        job.y.type == kTypeOf<Acc> ? static_cast<Acc*>(job.y.data) + tile.output_offset : local;
+    const bool is_direct = job.y.type == kTypeOf<Acc>;
+    const Scratch<Acc> scratch(is_direct ? 0 : tile.size());
+    Acc* values = is_direct ? static_cast<Acc*>(job.y.data) + tile.output_offset : scratch.data();
     reducer.fold(pass, tile, values);
     if (job.kind == ReduceKind::kMean) {
       transform(values, tile.size(), values,
@@ -69,9 +69,9 @@ bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc
                     const F& finish) {
   Reducer<Acc> reducer(job, job.geometry, threads, kWatchNothing);
   return reducer.for_each_tile([&](const Tile& tile) {
-    Acc values[Reducer<Acc>::kMaxTile];
-    reducer.fold(pass, tile, values);
-    finish(values, tile);
+    const Scratch<Acc> values(tile.size());
+    reducer.fold(pass, tile, values.data());
+    finish(values.data(), tile);
   });
 }
 
@@ -97,10 +97,10 @@ bool is_code_mean(const ReduceJob& job) {
 bool code_mean(const ReduceJob& job, const Threads& threads) {
   const float cells = job.geometry.cells_per_output(), scale = job.x.quantization.scale;
   return reduce_exactly(job, threads, code_sum_pass(), [&](const int32_t* sums, const Tile& tile) {
-    float means[Reducer<int32_t>::kMaxTile];
-    transform(sums, tile.size(), means,
+    const Scratch<float> means(tile.size());
+    transform(sums, tile.size(), means.data(),
               [=](Vec<int32_t> sum) { return convert<float>(sum) / cells * scale; });
-    write_output(means, tile.size(), job.y, tile.output_offset);
+    write_output(means.data(), tile.size(), job.y, tile.output_offset);
   });
 }
 

@@ -19,8 +19,6 @@ struct Tile {
 template <class Acc>
 class Reducer {
  public:
-  static constexpr int64_t kMaxTile = (16 << 10) / sizeof(Acc);
-
   // With `rereads`, a tile's cells are few enough to stay in L2 from one pass to the next.
   Reducer(const Operands& job, const ReduceGeometry& geometry, const Threads& threads, Watch watch,
           bool rereads = false)
@@ -69,7 +67,7 @@ class Reducer {
   template <class F>
   void for_each_part(int64_t count, const F& body) {
     if (parts_ == 1) return body(0, count);
-    if (std::fetestexcept(watch_) ||
+    if (was_raised(watch_) ||
         !for_each_range(threads_, count, std::min(parts_, count), watch_, body)) {
       gave_up_ = true;
     }
@@ -99,6 +97,7 @@ class Reducer {
 
  private:
   static constexpr int64_t L = kLanes<Acc>;
+  static constexpr int64_t kMaxTile = (16 << 10) / sizeof(Acc);
   static constexpr int64_t kEnoughTiles = 16, kMaxParts = 32;
 
   Tile tile(int64_t index) const {
@@ -187,7 +186,8 @@ class Reducer {
 
     void fold_joined(const Block<Acc>& block) const {
       const int64_t width = L * g.inner, joined = block.rows / L;
-      Acc totals[2 * L * L], repeated[2 * L * L];
+      const Scratch<Acc> scratch(2 * width);
+      Acc *const totals = scratch.data(), *const repeated = totals + width;
       for (int64_t item = 0; item < block.batch; ++item) {
         for (int64_t copy = 0; centres && copy < L; ++copy) {
           std::copy_n(centres + item * g.inner, g.inner, repeated + copy * g.inner);

@@ -81,7 +81,7 @@ struct CodeMean {
   Divisors<Real> divisors;
   float ratio;  // For a sum in the upper half of a lane.
   // Results saturate as int8, which takes one instruction.
-  int16_t zero_point;
+  uint16_t zero_point;
   uint8_t flip;
 
   CodeMean(const PoolJob& job, const Divisors<Real>& given)
@@ -103,7 +103,9 @@ struct CodeMean {
     };
     const Pairs even = round((Pairs)sums << 16, column.even);
     const Pairs odd = round((Pairs)sums & 0xffff0000, column.odd);
-    return saturate_to_int8((Vec<int16_t>)((even & 0xffff) | odd << 16) + zero_point) ^ flip;
+    // Unsigned, as idle lanes may wrap.
+    const Vec<uint16_t> codes = (Vec<uint16_t>)((even & 0xffff) | odd << 16) + zero_point;
+    return saturate_to_int8((Vec<int16_t>)codes) ^ flip;
   }
 };
 

@@ -74,7 +74,8 @@ void write_output(const Acc* values, int64_t count, const Output& y, int64_t off
   if (y.type == DType::kInt32) return write_integers(values, count, to(int32_t{}));
   if (y.type == DType::kUint32) return write_integers(values, count, to(uint32_t{}));
   if (y.type == DType::kInt64) return write_integers(values, count, to(int64_t{}));
-  write_integers(values, count, to(uint64_t{}));
+  if (y.type == DType::kUint64) return write_integers(values, count, to(uint64_t{}));
+  refuse_type(y.type);
 }
 
 // Undoes ReadByteKeys.

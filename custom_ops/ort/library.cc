@@ -1,5 +1,7 @@
 // The entry point, and the callbacks through which onnxruntime reaches an operator.
+#include <cstring>
 #include <deque>
+#include <mutex>
 
 #include "ort/registry.h"
 
@@ -8,7 +10,7 @@ namespace {
 
 // No exception may cross into onnxruntime.
 template <class F>
-OrtStatus* as_status(const F& body) noexcept {
+OrtStatus* as_status(const Api& api, const F& body) noexcept {
   try {
     body();
     return nullptr;
@@ -17,25 +19,28 @@ OrtStatus* as_status(const F& body) noexcept {
   }
 }
 
-struct Kernel {
-  const Signature& signature;
-  const InstructionSet& set;
-  bool explain;
-  Compute compute;
-};
+// An operator either computes, or has one output: the name of its kernel, as uint8 text.
+enum class Purpose { kCompute, kNameKernel };
 
 class Operator : public CustomOp {
  public:
-  explicit Operator(Signature signature) : CustomOp{}, signature_(std::move(signature)) {
+  Operator(const Api& api, Signature signature, Purpose purpose)
+      : CustomOp{},
+        api_(api),
+        signature_(std::move(signature)),
+        purpose_(purpose),
+        outputs_(purpose == Purpose::kCompute ? signature_.outputs : std::vector{DType::kUint8}) {
     version = kApiVersion;
-    GetName = [](const CustomOp* op) { return of(op).name.c_str(); };
+    GetName = [](const CustomOp* op) { return of(op).signature_.name.c_str(); };
     GetExecutionProviderType = [](const CustomOp*) { return "CPUExecutionProvider"; };
-    GetInputType = [](const CustomOp* op, size_t i) { return static_cast<int>(of(op).inputs[i]); };
-    GetOutputType = [](const CustomOp* op, size_t i) {
-      return static_cast<int>(of(op).outputs[i]);
+    GetInputType = [](const CustomOp* op, size_t i) {
+      return static_cast<int>(of(op).signature_.inputs[i]);
     };
-    GetInputTypeCount = [](const CustomOp* op) { return of(op).inputs.size(); };
-    GetOutputTypeCount = [](const CustomOp* op) { return of(op).outputs.size(); };
+    GetOutputType = [](const CustomOp* op, size_t i) {
+      return static_cast<int>(of(op).outputs_[i]);
+    };
+    GetInputTypeCount = [](const CustomOp* op) { return of(op).signature_.inputs.size(); };
+    GetOutputTypeCount = [](const CustomOp* op) { return of(op).outputs_.size(); };
     GetInputCharacteristic =
         GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
     GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
@@ -45,39 +50,88 @@ class Operator : public CustomOp {
   }
 
  private:
-  static const Signature& of(const CustomOp* op) {
-    return static_cast<const Operator*>(op)->signature_;
-  }
+  struct Kernel {
+    const Operator& op;
+    const InstructionSet& set;
+    bool explain;  // The released attribute that makes a run fail with the kernel's name.
+    Compute compute;
+  };
 
-  static OrtStatus* create(const CustomOp* op, const Slot*, const OrtKernelInfo* info,
+  static const Operator& of(const CustomOp* op) { return *static_cast<const Operator*>(op); }
+
+  static OrtStatus* create(const CustomOp* custom, const Slot*, const OrtKernelInfo* info,
                            void** kernel) {
-    return as_status([&] {
-      const Signature& signature = of(op);
-      const Attributes attributes(info);
-      *kernel = new Kernel{signature, choose_instruction_set(), attributes.flag("explain"),
-                           signature.create(attributes, signature.form)};
+    const Operator& op = of(custom);
+    return as_status(op.api_, [&] {
+      const Attributes attributes(op.api_, info);
+      *kernel = new Kernel{op, choose_instruction_set(), attributes.flag("explain"),
+                           op.signature_.create(attributes, op.signature_.form)};
     });
   }
 
   static OrtStatus* compute(void* state, OrtKernelContext* context) {
     const Kernel& kernel = *static_cast<const Kernel*>(state);
-    return as_status([&] {
-      kernel.compute(Call(context, kernel.signature.outputs, kernel.set, kernel.explain));
+    const Operator& op = kernel.op;
+    return as_status(op.api_, [&] {
+      const Call call(op.api_, context, op.outputs_, kernel.set);
+      if (op.purpose_ == Purpose::kCompute && !kernel.explain) return kernel.compute(call);
+      std::string name;
+      kernel.compute(Call(op.api_, context, op.signature_.outputs, kernel.set, &name));
+      if (kernel.explain) throw Error("kernel=" + name + ";");
+      Shape shape;
+      shape.push_back(name.size());
+      name.copy(static_cast<char*>(call.output(0, shape).data), name.size());
     });
   }
 
-  Signature signature_;
+  const Api& api_;
+  const Signature signature_;
+  const Purpose purpose_;
+  const std::vector<DType> outputs_;
 };
 
-// Never freed: the domain and its operators must outlive every session.
-OrtCustomOpDomain* create_domain() {
-  static auto* const operators = new std::deque<Operator>;
-  OrtCustomOpDomain* domain;
-  check(api.CreateCustomOpDomain("ai.poolsmith", &domain));
-  for (Signature& signature : all_signatures()) {
-    check(api.CustomOpDomain_Add(domain, &operators->emplace_back(std::move(signature))));
+// Our operators, for one onnxruntime. A process may hold several, and each can only be handed
+// objects that it made itself.
+struct Domain {
+  Domain(const Api& runtime, Purpose wanted) : api(runtime), purpose(wanted) {
+    check(api, api.CreateCustomOpDomain("ai.poolsmith", &handle));
+    for (Signature& signature : all_signatures()) {
+      const Operator& op = operators.emplace_back(api, std::move(signature), purpose);
+      check(api, api.CustomOpDomain_Add(handle, &op));
+    }
   }
-  return domain;
+
+  const Api api;
+  const Purpose purpose;
+  OrtCustomOpDomain* handle;
+  std::deque<Operator> operators;
+};
+
+OrtCustomOpDomain* domain_for(const Api& api, Purpose purpose) {
+  static std::mutex mutex;
+  static auto& domains = *new std::deque<Domain>;  // Never freed: they outlive every session.
+  const std::lock_guard lock(mutex);
+  for (const Domain& domain : domains) {
+    if (domain.purpose == purpose && !std::memcmp(&domain.api, &api, sizeof api)) {
+      return domain.handle;
+    }
+  }
+  return domains.emplace_back(api, purpose).handle;
+}
+
+void add_domain(const Api& api, OrtSessionOptions* options) {
+  const auto has = [&](const char* key) {
+    int is_there = 0;
+    check(api, api.HasSessionConfigEntry(options, key, &is_there));
+    return is_there;
+  };
+  // A session refuses options that hold a domain twice.
+  constexpr char kMark[] = "ai.poolsmith.registered";
+  if (has(kMark)) return;
+  const Purpose purpose =
+      has("ai.poolsmith.name_kernels") ? Purpose::kNameKernel : Purpose::kCompute;
+  check(api, api.AddCustomOpDomain(options, domain_for(api, purpose)));
+  check(api, api.AddSessionConfigEntry(options, kMark, "1"));
 }
 
 OrtStatus* refuse_old_runtime(const ApiBase& base) {
@@ -93,17 +147,8 @@ extern "C" __attribute__((visibility("default"))) OrtStatus* RegisterCustomOps(
     OrtSessionOptions* options, const ApiBase* base) {
   const Slot* table = base->GetApi(kApiVersion);
   if (!table) return refuse_old_runtime(*base);
-  [[maybe_unused]] static const Api& once = api = Api::from_table(table);
-  return as_status([&] {
-    static OrtCustomOpDomain* const domain = create_domain();
-    // A session refuses options that hold a domain twice.
-    constexpr char kMark[] = "ai.poolsmith.registered";
-    int is_registered = 0;
-    check(api.HasSessionConfigEntry(options, kMark, &is_registered));
-    if (is_registered) return;
-    check(api.AddCustomOpDomain(options, domain));
-    check(api.AddSessionConfigEntry(options, kMark, "1"));
-  });
+  const Api api = Api::from_table(table);
+  return as_status(api, [&] { add_domain(api, options); });
 }
 
 }  // namespace poolsmith::ort

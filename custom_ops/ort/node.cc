@@ -5,7 +5,7 @@
 namespace poolsmith::ort {
 namespace {
 
-bool succeeds(OrtStatus* status) {
+bool succeeds(const Api& api, OrtStatus* status) {
   if (status) api.ReleaseStatus(status);
   return !status;
 }
@@ -19,15 +19,14 @@ const void* one_element(const Tensor& tensor, const char* name) {
 
 int zero_point(const Tensor& tensor, const char* name) {
   const void* code = one_element(tensor, name);
-  return tensor.type == DType::kInt8 ? *static_cast<const int8_t*>(code)
-                                     : *static_cast<const uint8_t*>(code);
+  if (tensor.type == DType::kInt8) return *static_cast<const int8_t*>(code);
+  if (tensor.type == DType::kUint8) return *static_cast<const uint8_t*>(code);
+  refuse_type(tensor.type);
 }
 
 }  // namespace
 
-Api api;
-
-void check(OrtStatus* status) {
+void check(const Api& api, OrtStatus* status) {
   if (!status) return;
   const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owned(status, api.ReleaseStatus);
   throw Error(api.GetErrorMessage(status));
@@ -38,18 +37,20 @@ void Attributes::require_absent(const char* name, const char* expected) const {
   int64_t integer;
   float real;
   size_t size;
-  if (succeeds(api.KernelInfoGetAttribute_int64(info_, name, &integer)) ||
-      succeeds(api.KernelInfoGetAttribute_float(info_, name, &real)) ||
-      succeeds(api.KernelInfoGetAttribute_string(info_, name, nullptr, &size)) ||
-      (succeeds(api.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) && size) ||
-      (succeeds(api.KernelInfoGetAttributeArray_float(info_, name, nullptr, &size)) && size)) {
+  if (succeeds(api_, api_.KernelInfoGetAttribute_int64(info_, name, &integer)) ||
+      succeeds(api_, api_.KernelInfoGetAttribute_float(info_, name, &real)) ||
+      succeeds(api_, api_.KernelInfoGetAttribute_string(info_, name, nullptr, &size)) ||
+      (succeeds(api_, api_.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) &&
+       size) ||
+      (succeeds(api_, api_.KernelInfoGetAttributeArray_float(info_, name, nullptr, &size)) &&
+       size)) {
     refuse_attribute(name, std::string("must be ") + expected);
   }
 }
 
 int64_t Attributes::integer(const char* name, int64_t otherwise) const {
   int64_t value;
-  if (succeeds(api.KernelInfoGetAttribute_int64(info_, name, &value))) return value;
+  if (succeeds(api_, api_.KernelInfoGetAttribute_int64(info_, name, &value))) return value;
   require_absent(name, "an integer");
   return otherwise;
 }
@@ -63,52 +64,53 @@ bool Attributes::flag(const char* name, bool otherwise) const {
 
 float Attributes::real(const char* name, float otherwise) const {
   float value;
-  if (succeeds(api.KernelInfoGetAttribute_float(info_, name, &value))) return value;
+  if (succeeds(api_, api_.KernelInfoGetAttribute_float(info_, name, &value))) return value;
   require_absent(name, "a float");
   return otherwise;
 }
 
 std::string Attributes::text(const char* name) const {
   size_t size = 0;
-  if (!succeeds(api.KernelInfoGetAttribute_string(info_, name, nullptr, &size))) {
+  if (!succeeds(api_, api_.KernelInfoGetAttribute_string(info_, name, nullptr, &size))) {
     require_absent(name, "a string");
     return {};
   }
   std::string value(size, '\0');
-  check(api.KernelInfoGetAttribute_string(info_, name, value.data(), &size));
+  check(api_, api_.KernelInfoGetAttribute_string(info_, name, value.data(), &size));
   value.pop_back();  // The size counts the terminator.
   return value;
 }
 
 std::vector<int64_t> Attributes::integers(const char* name) const {
   size_t size = 0;
-  if (!succeeds(api.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) || !size) {
+  if (!succeeds(api_, api_.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) ||
+      !size) {
     require_absent(name, "a list of integers");
     return {};
   }
   std::vector<int64_t> values(size);
-  check(api.KernelInfoGetAttributeArray_int64(info_, name, values.data(), &size));
+  check(api_, api_.KernelInfoGetAttributeArray_int64(info_, name, values.data(), &size));
   return values;
 }
 
 Tensor Call::input(size_t index) const {
   const OrtValue* value = nullptr;
-  check(api.KernelContext_GetInput(context_, index, &value));
+  check(api_, api_.KernelContext_GetInput(context_, index, &value));
   if (!value) throw Error("input " + std::to_string(index) + " is missing");
   OrtTensorTypeAndShapeInfo* info;
-  check(api.GetTensorTypeAndShape(value, &info));
+  check(api_, api_.GetTensorTypeAndShape(value, &info));
   const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
-      info, api.ReleaseTensorTypeAndShapeInfo);
+      info, api_.ReleaseTensorTypeAndShapeInfo);
 
   Tensor tensor;
   int type;
   size_t rank;
   void* data;
-  check(api.GetDimensionsCount(info, &rank));
+  check(api_, api_.GetDimensionsCount(info, &rank));
   if (rank > kMaxRank) throw Error("the rank is above the limit of " + std::to_string(kMaxRank));
-  check(api.GetDimensions(info, tensor.shape.sizes, rank));
-  check(api.GetTensorElementType(info, &type));
-  check(api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
+  check(api_, api_.GetDimensions(info, tensor.shape.sizes, rank));
+  check(api_, api_.GetTensorElementType(info, &type));
+  check(api_, api_.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
   tensor.shape.rank = rank;
   tensor.type = static_cast<DType>(type);
   tensor.data = data;
@@ -120,11 +122,12 @@ float Call::scalar(size_t index, const char* name) const {
 }
 
 Output Call::output(size_t index, const Shape& shape) const {
-  OrtValue* value = nullptr;
-  check(api.KernelContext_GetOutput(context_, index, shape.sizes, shape.rank, &value));
-  if (!value) throw Error("output " + std::to_string(index) + " is missing");
   Output output{output_types_[index]};
-  check(api.GetTensorMutableData(value, &output.data));
+  if (kernel_name_) return output;
+  OrtValue* value = nullptr;
+  check(api_, api_.KernelContext_GetOutput(context_, index, shape.sizes, shape.rank, &value));
+  if (!value) throw Error("output " + std::to_string(index) + " is missing");
+  check(api_, api_.GetTensorMutableData(value, &output.data));
   return output;
 }
 
@@ -134,11 +137,11 @@ void Call::read_quantization(Operands& job) const {
 }
 
 Threads Call::threads() const {
-  const auto run = [](const void* context, Threads::Task task, size_t count, void* state) {
-    check(api.KernelContext_ParallelFor(static_cast<const OrtKernelContext*>(context), task, count,
-                                        0, state));
+  const auto run = [](const void* pool, Threads::Task task, size_t count, void* state) {
+    const Call& call = *static_cast<const Call*>(pool);
+    check(call.api_, call.api_.KernelContext_ParallelFor(call.context_, task, count, 0, state));
   };
-  return {run, context_};
+  return {run, this};
 }
 
 }  // namespace poolsmith::ort

@@ -11,15 +11,13 @@
 
 namespace poolsmith::ort {
 
-// Set once, when the library is first registered.
-extern Api api;
-
-void check(OrtStatus* status);
+// Throws if `status`, which the onnxruntime behind `api` returned, is a failure.
+void check(const Api& api, OrtStatus* status);
 
 // An attribute that is absent gives its default; one of another type is refused.
 class Attributes {
  public:
-  explicit Attributes(const OrtKernelInfo* info) : info_(info) {}
+  Attributes(const Api& api, const OrtKernelInfo* info) : api_(api), info_(info) {}
 
   int64_t integer(const char* name, int64_t otherwise) const;
   bool flag(const char* name, bool otherwise = false) const;
@@ -30,6 +28,7 @@ class Attributes {
  private:
   void require_absent(const char* name, const char* expected) const;
 
+  const Api& api_;
   const OrtKernelInfo* info_;
 };
 
@@ -44,9 +43,15 @@ struct Tensor : Input {
 
 class Call {
  public:
-  Call(OrtKernelContext* context, const std::vector<DType>& output_types, const InstructionSet& set,
-       bool explain)
-      : context_(context), output_types_(output_types), set_(set), explain_(explain) {}
+  // With `kernel_name`, the call only plans: outputs have no memory, and `run` writes there
+  // `<instruction set>/<row>`.
+  Call(const Api& api, OrtKernelContext* context, const std::vector<DType>& output_types,
+       const InstructionSet& set, std::string* kernel_name = nullptr)
+      : api_(api),
+        context_(context),
+        output_types_(output_types),
+        set_(set),
+        kernel_name_(kernel_name) {}
 
   Tensor input(size_t index) const;
   // A float32 input of one element.
@@ -58,19 +63,22 @@ class Call {
 
   template <class Job>
   void run(const Job& job) const {
-    if (explain_)
-      throw Error(std::string("kernel=") + set_.name + "/" + set_.table<Job>().kernel_name(job) +
-                  ";");
-    set_.table<Job>().run(job, threads());
+    const Table<Job>& table = set_.table<Job>();
+    if (kernel_name_) {
+      *kernel_name_ = std::string(set_.name) + "/" + table.kernel_name(job);
+    } else {
+      table.run(job, threads());
+    }
   }
 
  private:
   Threads threads() const;
 
+  const Api& api_;
   OrtKernelContext* context_;
   const std::vector<DType>& output_types_;
   const InstructionSet& set_;
-  bool explain_;
+  std::string* kernel_name_;
 };
 
 // A node whose attributes have been checked. Calls may come from several threads at once.

@@ -106,12 +106,8 @@ Compute structural_similarity(const Attributes& attributes, Form) {
     if (!(x.shape == other.shape)) throw Error("inputs 'x' and 'other' must have the same shape");
     Shape shape;
     const PoolGeometry g = windows.place(x.shape, shape);
-    if (shape.rank > 4) refuse_attribute("kernel_shape", "needs 1 or 2 values");
     float* y = static_cast<float*>(call.output(0, shape).data);
     if (shape.elements() == 0) return;
-    if (g.height.may_have_empty_window() || g.width.may_have_empty_window()) {
-      refuse_attribute("pads", "must leave data in every window");
-    }
     call.run(SimilarityJob{x.as<float>(), other.as<float>(), y, call.scalar(2, "c1"),
                            call.scalar(3, "c2"), kind, g});
   };

@@ -10,6 +10,38 @@ Types operator+(Types a, const Types& b) {
   return a;
 }
 
+// Some providers claim a node by its name alone, so an operator that is named like a stock one is
+// written as Native<name>. Released models use the bare name.
+constexpr const char* kStockNames[] = {"AveragePool",
+                                       "GlobalAveragePool",
+                                       "GlobalLpPool",
+                                       "GlobalMaxPool",
+                                       "LRN",
+                                       "LpPool",
+                                       "MaxPool",
+                                       "QLinearAveragePool",
+                                       "QLinearGlobalAveragePool",
+                                       "ReduceL1",
+                                       "ReduceL2",
+                                       "ReduceLogSum",
+                                       "ReduceLogSumExp",
+                                       "ReduceMax",
+                                       "ReduceMean",
+                                       "ReduceMin",
+                                       "ReduceProd",
+                                       "ReduceSum",
+                                       "ReduceSumSquare",
+                                       "Where"};
+
+void add_native_names(std::vector<Signature>& all) {
+  for (size_t i = 0, count = all.size(); i < count; ++i) {
+    if (std::count(std::begin(kStockNames), std::end(kStockNames), all[i].name)) {
+      all.push_back(all[i]);
+      all.back().name.insert(0, "Native");
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Signature> all_signatures() {
@@ -75,6 +107,7 @@ std::vector<Signature> all_signatures() {
   plain("ReduceLogSum", numbers, reduction(ReduceKind::kLogSum));
   plain("ReduceLogSumExp", numbers, reduction(ReduceKind::kLogSumExp));
   quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
+  add_native_names(all);
   return all;
 }
 

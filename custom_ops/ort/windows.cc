@@ -43,12 +43,14 @@ Windows Windows::sliding(const Attributes& attributes, bool channels_last) {
   const std::vector<int64_t> dilations = per_axis(attributes, "dilations", rank, 1);
   const std::vector<int64_t> pads = per_axis(attributes, "pads", 2 * rank, 0);
   const bool ceil_mode = attributes.flag("ceil_mode");
+  const bool clip_kernel = attributes.flag("clip_kernel");
   const std::string auto_pad = attributes.text("auto_pad");
 
   Windows result;
   result.channels_last_ = channels_last;
   for (size_t axis = 0; axis < rank; ++axis) {
     Window window{kernel[axis], strides[axis], dilations[axis]};
+    window.clip_kernel = clip_kernel;
     if (auto_pad.empty() || auto_pad == "NOTSET") {
       window.pad_begin = pads[axis];
       window.pad_end = pads[rank + axis];

@@ -7,7 +7,7 @@ namespace poolsmith::ort {
 
 class Windows {
  public:
-  // From kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
+  // From kernel_shape, strides, dilations, pads, auto_pad, ceil_mode and clip_kernel.
   static Windows sliding(const Attributes& attributes, bool channels_last);
   // From output_size.
   static Windows adaptive(const Attributes& attributes);

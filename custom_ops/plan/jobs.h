@@ -83,7 +83,7 @@ struct MaskedMeanJob {
   float least_count;
 };
 
-// The structural similarity of two images in each window. The geometry has no depth, and no inner.
+// The structural similarity of two images in each window. The geometry has no inner.
 struct SimilarityJob {
   const float *x, *other;
   float* y;

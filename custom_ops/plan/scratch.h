@@ -1,35 +1,44 @@
-// Working memory for one task: on the stack when it is small, so most calls allocate nothing.
+// Working memory. A host's thread may have as little as 128 KB of stack, so buffers come from an
+// arena that belongs to the thread, and that each of its tasks uses in turn.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <new>
+#include <type_traits>
 
 namespace poolsmith {
 
 constexpr int64_t kCacheLine = 64;
 
-template <class T>
-class Scratch {
- public:
-  explicit Scratch(int64_t size) : data_(size <= kLocalSize ? local_ : new (kAlignment) T[size]) {}
-  ~Scratch() {
-    if (data_ != local_) ::operator delete[](data_, kAlignment);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+class Arena;
 
-  T* data() const { return data_; }
+// Uninitialised bytes on a cache line. Blocks must end in the reverse order of their making, on the
+// same thread, as locals and members do. Other threads may use one meanwhile.
+class ScratchBytes {
+ public:
+  explicit ScratchBytes(int64_t size);
+  ~ScratchBytes();
+  ScratchBytes(const ScratchBytes&) = delete;
+  ScratchBytes& operator=(const ScratchBytes&) = delete;
+
+  void* data() const { return data_; }
 
  private:
-  static constexpr std::align_val_t kAlignment{kCacheLine};
-#if defined(POOLSMITH_SANITIZE)
-  static constexpr int64_t kLocalSize = 1;  // The sanitizer knows the true size of a heap block.
-#else
-  static constexpr int64_t kLocalSize = (32 << 10) / sizeof(T);
-#endif
-  alignas(kCacheLine) T local_[kLocalSize];
-  T* const data_;
+  Arena& arena_;
+  const int64_t size_;
+  void* const data_;
+};
+
+template <class T>
+class Scratch {
+  static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= kCacheLine);
+
+ public:
+  explicit Scratch(int64_t count) : bytes_(count * sizeof(T)) {}
+
+  T* data() const { return static_cast<T*>(bytes_.data()); }
+
+ private:
+  ScratchBytes bytes_;
 };
 
 }  // namespace poolsmith

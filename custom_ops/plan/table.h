@@ -31,6 +31,7 @@ class Table {
   }
 
   bool run(const Job& job, const Threads& threads) const {
+    const FloatScope scope;
     return std::any_of(begin_, end_, [&](const Row<Job>& row) {
       return row.accepts(job) && row.run(job, threads);
     });

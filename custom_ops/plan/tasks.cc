@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <exception>
-#include <limits>
 
 namespace poolsmith {
 namespace {
@@ -23,12 +22,10 @@ struct Run {
 void run_task(void* state, size_t task) noexcept {
   Run& run = *static_cast<Run*>(state);
   if (run.stopped.load(std::memory_order_relaxed)) return;
-  // Reading the flags is cheap, and clearing them is not.
-  const int earlier = std::fetestexcept(run.watch);
-  if (earlier) std::feclearexcept(earlier);
+  const FloatScope scope(run.watch);
   try {
     run.body(run.state, run.boundary(task), run.boundary(task + 1));
-    if (std::fetestexcept(run.watch)) run.stopped = true;
+    if (was_raised(run.watch)) run.stopped = true;
   } catch (...) {
     if (!run.failed.exchange(true)) run.failure = std::current_exception();
     run.stopped = true;
@@ -47,14 +44,6 @@ bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch
   }
   if (run.failure) std::rethrow_exception(run.failure);
   return !run.stopped;
-}
-
-bool flags_are_reliable() {
-  static const bool reliable = !for_each_range({}, 1, 1, kWatchValues, [](int64_t, int64_t) {
-    volatile float value = std::numeric_limits<float>::max();
-    value = value * 2;
-  });
-  return reliable;
 }
 
 }  // namespace poolsmith

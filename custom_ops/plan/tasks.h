@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cfenv>
 #include <cstddef>
 
+#include "plan/float_flags.h"
 #include "plan/tensor.h"
 
 namespace poolsmith {
@@ -15,17 +15,6 @@ struct Threads {
   void (*run)(const void* pool, Task task, size_t count, void* state) = nullptr;
   const void* pool = nullptr;
 };
-
-// Fast float32 kernels spend nothing on looking for NaN or overflow: the CPU's sticky flags record
-// both for free. A kernel that raised a watched flag gives up, and a careful one redoes the job.
-enum Watch {
-  kWatchNothing = 0,
-  kWatchValues = FE_INVALID | FE_OVERFLOW,
-  kWatchPowers = kWatchValues | FE_UNDERFLOW,
-};
-
-// False under emulators that do not keep the flags.
-bool flags_are_reliable();
 
 // About 15 microseconds of work, against 1 or 2 for handing a task to another thread.
 constexpr int64_t kElementsPerTask = 64 << 10;

@@ -21,23 +21,45 @@ enum class DType {
   kUint64 = 13,
 };
 
+// Ends every choice among types, so that none is ever taken for another.
+[[noreturn]] void refuse_type(DType type);
+
 constexpr bool is_byte(DType type) {
   return type == DType::kUint8 || type == DType::kInt8 || type == DType::kBool;
 }
 constexpr bool is_float(DType type) {
   return type == DType::kFloat || type == DType::kHalf || type == DType::kDouble;
 }
-
-constexpr bool is_wide_integer(DType type) { return !is_byte(type) && !is_float(type); }
-
-constexpr int64_t size_of(DType type) {
-  if (is_byte(type)) return 1;
-  if (type == DType::kHalf) return 2;
-  return type == DType::kFloat || type == DType::kInt32 || type == DType::kUint32 ? 4 : 8;
+constexpr bool is_wide_integer(DType type) {
+  return type == DType::kInt32 || type == DType::kUint32 || type == DType::kInt64 ||
+         type == DType::kUint64;
 }
 
+constexpr int64_t size_of(DType type) {
+  switch (type) {
+    case DType::kUint8:
+    case DType::kInt8:
+    case DType::kBool:
+      return 1;
+    case DType::kHalf:
+      return 2;
+    case DType::kFloat:
+    case DType::kInt32:
+    case DType::kUint32:
+      return 4;
+    case DType::kDouble:
+    case DType::kInt64:
+    case DType::kUint64:
+      return 8;
+  }
+  refuse_type(type);
+}
+
+constexpr DType type_of(float) { return DType::kFloat; }
+constexpr DType type_of(double) { return DType::kDouble; }
+
 template <class Real>
-constexpr DType kTypeOf = sizeof(Real) == 4 ? DType::kFloat : DType::kDouble;
+constexpr DType kTypeOf = type_of(Real{});
 
 // real = (code - zero_point) * scale. Plain 8-bit integers are codes with these defaults.
 struct Quantization {

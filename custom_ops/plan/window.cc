@@ -13,6 +13,12 @@ Axis Axis::sliding(const Window& window, int64_t size) {
     return axis;
   }
   const int64_t room = size + axis.pad_begin + axis.pad_end - axis.extent();
+  if (room < 0 && room > -axis.stride && size > 0 && !window.ceil_mode) {
+    // onnxruntime rounds room / stride towards zero, and so still has one window.
+    axis.out = 1;
+    if (!window.clip_kernel) axis.pad_end -= room;
+    return axis;
+  }
   const int64_t rounding = window.ceil_mode ? axis.stride - 1 : 0;
   axis.out = std::max<int64_t>(0, (room + rounding + axis.stride) / axis.stride);
   if (window.ceil_mode && axis.out > 0 && axis.start(axis.out - 1) >= size) --axis.out;
@@ -32,8 +38,9 @@ std::pair<int64_t, Axis> Axis::part(int64_t first, int64_t last) const {
   Axis part = *this;
   part.in = to - from;
   part.out = last - first;
-  part.pad_begin = from - begin;
-  part.pad_end = std::min(end, in + pad_end) - to;
+  // The part may lie wholly in the padding, at either end.
+  part.pad_begin = std::max<int64_t>(0, from - begin);
+  part.pad_end = std::max<int64_t>(0, std::min(end, in + pad_end) - std::max(to, begin));
   return {from, part};
 }
 

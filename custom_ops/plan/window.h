@@ -18,6 +18,8 @@ struct Window {
   int64_t kernel = 1, stride = 1, dilation = 1, pad_begin = 0, pad_end = 0;
   Padding padding = Padding::kExplicit;
   bool ceil_mode = false;
+  // Whether a kernel that is longer than the padded input loses the excess, or takes it as padding.
+  bool clip_kernel = false;
 };
 
 // The cells of one window that hold data: `count` of them from `first`, a dilation apart.

@@ -89,8 +89,9 @@ inline Vec<double> exp(Vec<double> x) {
 
 // For normal, positive, finite x = m 2^e: with m in [sqrt(1/2), sqrt(2)), log m = 2 atanh s.
 POOLSMITH_INLINE Vec<float> log_of_normal(Vec<float> x) {
-  const Vec<int32_t> e = ((Vec<int32_t>)x - 0x3f3504f3) >> 23;
-  const Vec<float> m = (Vec<float>)((Vec<int32_t>)x - e * (1 << 23)), s = (m - 1) / (m + 1);
+  const Vec<int32_t> e = (Vec<int32_t>)((Vec<uint32_t>)x - 0x3f3504f3) >> 23;
+  const Vec<float> m = (Vec<float>)((Vec<uint32_t>)x - ((Vec<uint32_t>)e << 23)),
+                   s = (m - 1) / (m + 1);
   const Vec<float> q = s * s;
   const Vec<float> series = (((2.0f / 9 * q + 2.0f / 7) * q + 2.0f / 5) * q + 2.0f / 3) * q + 2;
   return convert<float>(e) * kLn2High + (convert<float>(e) * kLn2Low + series * s);

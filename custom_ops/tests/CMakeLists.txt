@@ -1,4 +1,7 @@
-add_executable(kernel_tests kernel_tests.cc ${objects})
+find_package(Threads REQUIRED)
+file(GLOB test_sources CONFIGURE_DEPENDS *_tests.cc)
+add_executable(kernel_tests ${test_sources})
+target_link_libraries(kernel_tests PRIVATE kernels Threads::Threads)
 
 if(POOLSMITH_ORT_INCLUDE)
   add_library(abi_check OBJECT abi_check.cc)

@@ -12,6 +12,8 @@
 
 namespace poolsmith::tests {
 
+inline double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+
 class Chance {
  public:
   explicit Chance(unsigned seed) : engine_(seed) {}
@@ -65,9 +67,15 @@ class Sample {
         return as<int32_t>()[i];
       case DType::kInt64:
         return as<int64_t>()[i];
-      default:
+      case DType::kUint32:
+        return as<uint32_t>()[i];
+      case DType::kUint64:
+        return as<uint64_t>()[i];
+      case DType::kUint8:
+      case DType::kBool:
         return as<uint8_t>()[i];
     }
+    refuse_type(type_);
   }
 
   // Whether element i is `right`, as nearly as its type allows for values up to `scale`.
@@ -110,8 +118,15 @@ class Sample {
       case DType::kInt64:
         as<int64_t>()[i] = value;
         break;
-      default:
+      case DType::kUint8:
+      case DType::kInt8:
         as<uint8_t>()[i] = value;
+        break;
+      case DType::kBool:
+        as<uint8_t>()[i] = value > 80;
+        break;
+      default:
+        refuse_type(type_);
     }
   }
 

@@ -1,15 +1,15 @@
 """One of our operators on its own."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+import onnxruntime as ort
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
-from poolsmith.runtime.sessions import RuntimeFailure, open_session, run
+from poolsmith.runtime.sessions import open_session, run
 from poolsmith.specs import Array
 
 _BODY_OPSET = 21
@@ -52,14 +52,19 @@ def kernel_name(
     name: str, attributes: Mapping[str, Any], inputs: Sequence[tuple[ir.DataType, Sequence[int]]]
 ) -> str:
     """The kernel that inputs of these types and shapes get, as `<instruction set>/<row>`."""
-    arrays = [np.ones(shape, dtype.numpy()) for dtype, shape in inputs]
-    try:
-        run_operator(name, {**attributes, "explain": 1}, *arrays)
-    except RuntimeFailure as error:
-        if found := re.search(r"kernel=([^;]+);", str(error)):
-            return found[1]
-        raise
-    raise PoolsmithError(f"the library did not name its kernel for {name}")
+    arrays = [np.zeros(shape, dtype.numpy()) for dtype, shape in inputs]
+    model = operator_model(name, attributes, *arrays)
+    # In such a session, an operator's only output is the name of its kernel.
+    options = ort.SessionOptions()
+    options.add_session_config_entry("ai.poolsmith.name_kernels", "1")
+    for _ in model.graph.outputs[1:]:
+        model.graph.outputs.pop()
+    model.graph[0].resize_outputs(1)
+    feed = dict(zip(OPERATORS[name].inputs, arrays, strict=True))
+    (text,) = run(open_session(model, options=options), feed)
+    if not text.size:
+        raise PoolsmithError(f"{name} needs no kernel for an empty output")
+    return str(text.tobytes(), "ascii")
 
 
 def _attribute(name: str, value: Any) -> Any:

@@ -55,8 +55,22 @@ class Window:
             return replace(self, pads=self.explicit_pads(size), ceil_mode=False)
         return self.resolved(1) if self.stride == 1 else self
 
+    def as_run(self, size: int, *, clip_kernel: bool = False) -> Self:
+        """The window that means by the text what this one does in onnxruntime, and in our kernels.
+
+        They round the count towards zero, so a kernel that is longer than the padded input by less
+        than a stride still has one window. Its excess is padding, or with `clip_kernel` is nothing.
+        """
+        before, after = self.explicit_pads(size)
+        excess = self.extent - before - size - after
+        if self.ceil_mode or not size or not 0 < excess < self.stride:
+            return self
+        if clip_kernel:
+            return replace(self, ceil_mode=True)
+        return replace(self, pads=(before, after + excess))
+
     def count(self, size: int) -> int:
-        """How many windows there are on an axis of this size."""
+        """How many windows the ONNX text puts on an axis of this size."""
         return max(0, (size + self._size_offset()) // self.stride)
 
     def output_size(self, size: Dim) -> Dim:
