@@ -214,6 +214,15 @@ def test_structural_similarity(rng):
     check("StructuralSimilarity", attributes, x, other, *np.float32([[0.01], [0.03]]), scale=5)
 
 
+@examples(30)
+@given(generators())
+def test_structural_similarity_takes_any_windows(rng):
+    attributes, x = random_pool(rng, "float32", specials=False)
+    x, other = rng.random((2, *x.shape), np.float32)
+    attributes |= own_attributes(rng, "AveragePool")
+    check("StructuralSimilarity", attributes, x, other, *np.float32([[0.1], [0.3]]), scale=5)
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "kernel", "stride"),
     [
