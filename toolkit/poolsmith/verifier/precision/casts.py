@@ -1,0 +1,100 @@
+"""Casts that let a copy in a narrow float type run on A's inputs, on any CPU."""
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.graph import copy_model, infer_shapes, required_inputs
+from poolsmith.graph.traversal import subgraphs_of
+
+NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
+_TAKE_ANY_TYPE = ("Cast", "Constant", "Identity")
+
+
+def runnable_copy(a: ir.Model, b: ir.Model) -> ir.Model:
+    """B with A's float types at its inputs and outputs, and its bfloat16 nodes emulated."""
+    model = copy_model(b)
+    graph = model.graph
+    infer_shapes(model)
+    compute_in_float32(model, ir.DataType.BFLOAT16)
+    types = {value.name: value.dtype for value in (*a.graph.inputs, *a.graph.outputs)}
+    for value in [*required_inputs(model), *graph.outputs]:
+        wide = types.get(value.name) or ir.DataType.FLOAT
+        if _tensor_type(value) not in NARROW_FLOATS or wide not in WIDE_FLOATS:
+            continue
+        if value.is_graph_input():
+            _widen_input(graph, value, wide)
+        else:
+            _widen_output(graph, value, wide)
+    return model
+
+
+def compute_in_float32(model: ir.Model, narrow: ir.DataType) -> None:
+    """Has each node of the narrow type compute in float32 and round its results, in place.
+
+    onnxruntime has few such kernels for a CPU, and they differ from one CPU to the next.
+    """
+    for graph in list(model.graphs()):
+        for node in list(graph):
+            if node.op_type not in _TAKE_ANY_TYPE and not subgraphs_of(node):
+                _wrap(graph, node, narrow)
+
+
+def _wrap(graph: ir.Graph, node: ir.Node, narrow: ir.DataType) -> None:
+    reads = [(i, v) for i, v in enumerate(node.inputs) if v and _tensor_type(v) is narrow]
+    for index, value in reads:
+        cast = _cast(value, ir.DataType.FLOAT, f"{node.outputs[0].name}/input{index}_float32")
+        graph.insert_before(node, cast)
+        node.replace_input_with(index, cast.outputs[0])
+    for value in node.outputs:
+        if value.name and (_tensor_type(value) is narrow or (reads and value.type is None)):
+            _round_result(graph, node, value, narrow)
+    for name, attribute in list(node.attributes.items()):
+        if name in ("dtype", "output_dtype") and attribute.value == narrow:
+            node.attributes[name] = ir.AttrInt64(name, ir.DataType.FLOAT)
+        elif attribute.type is ir.AttributeType.TENSOR and attribute.value.dtype is narrow:
+            widened = ir.tensor(attribute.value.numpy().astype(np.float32))
+            node.attributes[name] = ir.AttrTensor(name, widened)
+
+
+def _round_result(graph: ir.Graph, node: ir.Node, value: ir.Value, narrow: ir.DataType) -> None:
+    name, uses = str(value.name), value.uses()
+    value.name, value.type = f"{name}/float32", ir.TensorType(ir.DataType.FLOAT)
+    cast = _cast(value, narrow, name)
+    graph.insert_after(node, cast)
+    for user, index in uses:
+        user.replace_input_with(index, cast.outputs[0])
+    _replace_output(graph, value, cast.outputs[0])
+
+
+def _widen_input(graph: ir.Graph, value: ir.Value, wide: ir.DataType) -> None:
+    narrow, uses = value.dtype, value.uses()
+    assert narrow is not None
+    value.type = ir.TensorType(wide)
+    if uses:
+        cast = _cast(value, narrow, f"{value.name}/{narrow.name.lower()}")
+        graph.insert_before(graph[0], cast)
+        for user, index in uses:
+            user.replace_input_with(index, cast.outputs[0])
+
+
+def _widen_output(graph: ir.Graph, value: ir.Value, wide: ir.DataType) -> None:
+    name = str(value.name)
+    value.name = f"{name}/narrow"
+    graph.append(cast := _cast(value, wide, name))
+    _replace_output(graph, value, cast.outputs[0])
+
+
+def _replace_output(graph: ir.Graph, old: ir.Value, new: ir.Value) -> None:
+    for index, output in enumerate(graph.outputs):
+        if output is old:
+            graph.outputs[index] = new
+
+
+def _cast(value: ir.Value, dtype: ir.DataType, name: str) -> ir.Node:
+    result = ir.Value(name=name, type=ir.TensorType(dtype), shape=value.shape)
+    return ir.node("Cast", [value], {"to": int(dtype)}, outputs=[result], name=f"{name}/Cast")
+
+
+def _tensor_type(value: ir.Value) -> ir.DataType | None:
+    return value.dtype if isinstance(value.type, ir.TensorType) else None
