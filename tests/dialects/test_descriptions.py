@@ -31,7 +31,8 @@ def quantised(scale, offset):
     [
         ([max_pool()], "one object"),
         (max_pool() | {"system": "keras"}, "'system' must be one of tfjs"),
-        (max_pool() | {"op": "AvgPool"}, "'op' must be one of avgPool, maxPool"),
+        (max_pool() | {"op": "Mean"}, "'op' must be one of avgPool, maxPool"),
+        (max_pool() | {"system": ["tfjs"]}, "'system' must be one of tfjs"),
         (max_pool() | {"attrs": [2]}, "'attrs' must be an object"),
         (max_pool() | {"attrs": {"filterSize": 2}}, "'strides' is required"),
         (max_pool() | {"output_quantisation": {}}, "did you mean 'output_quantization'"),
@@ -108,3 +109,18 @@ def test_run_takes_any_size_that_fits():
     assert pool.run(x).ravel().tolist() == [1, 3]
     with pytest.raises(PoolsmithError, match=r"takes float32 \['h', 'w', 1\], got float64"):
         pool.run(x.astype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("description", "systems", "ops"),
+    [
+        (max_pool(), ["TensorFlow.js", " TF.js\t", "@tensorflow/tfjs"], ["MaxPool", "tf.maxPool"]),
+        (max_pool() | {"op": "avgPool"}, ["TFJS"], ["AvgPool", " avg_pool "]),
+        (layer("mindspore", "AvgPool", [1, 1, 4, 4]), ["MindSpore"], ["avgpool", "ops.AvgPool"]),
+        (layer("armnn", "Mean", [2, 3], m_Axis=[1]), ["Arm NN", "ArmNN"], ["MEAN", "MeanLayer"]),
+        (mean(reduction_axis=[0]), ["Arm Compute Library", "ComputeLibrary"], ["clreducemean"]),
+    ],
+)
+def test_names_are_taken_as_people_type_them(description, systems, ops):
+    for typed in [{"system": system, "op": op} for system in systems for op in ops]:
+        assert build_layer(description | typed) == build_layer(description)

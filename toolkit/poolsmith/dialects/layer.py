@@ -1,7 +1,7 @@
 """A layer from its description: the JSON form of the dialects' functions."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -16,6 +16,20 @@ _SYSTEMS: dict[str, dict[str, Callable[..., Layer]]] = {
     "mindspore": {"AvgPool": mindspore.avg_pool},
     "armnn": {"Pooling3d": armnn.pooling3d, "Mean": armnn.mean},
     "acl": {"CLReduceMean": acl.reduce_mean, "NEPoolingLayer": acl.pooling_layer},
+}
+# Other names that the systems go by, and give their layers, as `_key` writes them.
+_SYSTEM_ALIASES = {
+    "tfjs": ("tensorflowjs", "tensorflowtfjs"),
+    "acl": ("armcomputelibrary", "computelibrary", "armcompute", "armcl"),
+}
+_OP_ALIASES = {
+    "avgPool": ("tfavgpool",),
+    "maxPool": ("tfmaxpool",),
+    "AvgPool": ("opsavgpool", "mindsporeopsavgpool"),
+    "Pooling3d": ("pooling3dlayer",),
+    "Mean": ("meanlayer",),
+    "CLReduceMean": ("armcomputeclreducemean",),
+    "NEPoolingLayer": ("armcomputenepoolinglayer",),
 }
 _TENSOR_FIELDS = ("input_shape", "dtype", "input_quantization", "output_quantization")
 _FIELDS = ("system", "op", "attrs", *_TENSOR_FIELDS, "given_output_shape")
@@ -33,12 +47,26 @@ def infer_layer(description: Mapping[str, Any]) -> Layer:
     for name in description.keys() - _FIELDS:
         if meant := get_close_matches(str(name).lower(), _FIELDS, n=1, cutoff=0.85):
             raise PoolsmithError(f"unknown field {name!r}: did you mean {meant[0]!r}?")
-    system = arguments.choice("system", description.get("system"), _SYSTEMS)
-    function = _SYSTEMS[system][arguments.choice("op", description.get("op"), _SYSTEMS[system])]
+    system = _named("system", description.get("system"), _SYSTEMS, _SYSTEM_ALIASES)
+    function = _SYSTEMS[system][_named("op", description.get("op"), _SYSTEMS[system], _OP_ALIASES)]
     layer = function(**_arguments(function, description))
     if (given := description.get("given_output_shape")) is not None:
         _check_output_shape(layer, given, trim=system == "acl")
     return layer
+
+
+def _named(
+    field: str, typed: object, names: Collection[str], aliases: Mapping[str, Collection[str]]
+) -> str:
+    for name in names:
+        if isinstance(typed, str) and _key(typed) in (_key(name), *aliases.get(name, ())):
+            return name
+    raise arguments.refusal(field, f"one of {', '.join(names)}", typed)
+
+
+def _key(name: str) -> str:
+    """Letter case, spaces and punctuation make no difference."""
+    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def _arguments(function: Callable[..., Layer], description: Mapping[str, Any]) -> dict[str, Any]:
