@@ -94,13 +94,6 @@ def test_a_model_proto_is_not_shared():
     assert source == weighted_model()
 
 
-def test_sparse_initializers_are_not_dropped_silently():
-    model = weighted_model()
-    model.graph.sparse_initializer.add().values.name = "sparse"
-    with pytest.raises(PoolsmithError, match="sparse"):
-        load_model(model)
-
-
 @pytest.mark.parametrize("depth", [MAX_SUBGRAPH_DEPTH + 1, 60])
 def test_depth_is_limited(tmp_path, depth):
     onnx.save(nested_model(MAX_SUBGRAPH_DEPTH), tmp_path / "deep.onnx")

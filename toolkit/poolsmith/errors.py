@@ -5,6 +5,14 @@ class PoolsmithError(Exception):
     """Base of every expected failure."""
 
 
+class AbsentDataError(PoolsmithError):
+    """A tensor's values are needed, and the file that holds them is not there."""
+
+
+class MissingRuntimeError(PoolsmithError, ImportError):
+    """No onnxruntime package can be imported."""
+
+
 class InvalidAttributeError(PoolsmithError):
     """An attribute that no pooling or reduce layer may have."""
 

@@ -1,10 +1,11 @@
 """Models as onnx-ir graphs: loading, saving, types and shapes."""
 
 from poolsmith.graph.atomic import require_writable, write_atomically
+from poolsmith.graph.external import is_absent
 from poolsmith.graph.loading import ModelSource, label_of, load_model, naming
 from poolsmith.graph.models import all_nodes, attributes_of, copy_model, required_inputs
 from poolsmith.graph.overwrites import require_safe_outputs
-from poolsmith.graph.saving import save_model, to_proto
+from poolsmith.graph.saving import save_model, to_bytes, to_proto
 from poolsmith.graph.shapes import infer_shapes
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "attributes_of",
     "copy_model",
     "infer_shapes",
+    "is_absent",
     "label_of",
     "load_model",
     "naming",
@@ -20,6 +22,7 @@ __all__ = [
     "require_writable",
     "required_inputs",
     "save_model",
+    "to_bytes",
     "to_proto",
     "write_atomically",
 ]

@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,7 +32,8 @@ def abandon_drafts() -> None:
     """For a process that is about to exit without unwinding. Nothing can be written afterwards."""
     _renaming.acquire()
     for draft in list(_drafts):
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # Windows deletes no file that is open.
+            draft.unlink()
 
 
 @contextmanager
@@ -44,6 +45,7 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
         for file in files:
             file.flush()
             os.fsync(file.fileno())
+            file.close()  # Windows renames no file that is open.
         # Interrupts reach only the main thread. None may come between a model and its data.
         with ThreadPoolExecutor(1) as apart:
             apart.submit(_rename, [Path(file.name) for file in files], paths).result()

@@ -8,9 +8,12 @@ from google.protobuf import json_format, message, text_format  # type: ignore[im
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import refuse_lfs_pointer
+from poolsmith.graph.protos import sparse_parts_in
 from poolsmith.graph.validation import TOO_DEEP
 
 BINARY = "protobuf"
+MAX_FILE_BYTES = 2**31 - 1
+"""Protobuf's own limit. Larger models keep their weights as external data."""
 
 _PARSE_ERRORS = (
     message.DecodeError,
@@ -51,16 +54,19 @@ def decode(content: bytes, file_format: str) -> onnx.ModelProto:
 def encode(model: onnx.ModelProto, file_format: str) -> bytes:
     content: bytes = onnx.serialization.registry.get(file_format).serialize_proto(model)
     if file_format == "onnxtxt":
-        _require_readable(content)
+        _require_readable(content, model)
     return content
 
 
-def _require_readable(text: bytes) -> None:
-    """ONNX prints "..." for what its syntax cannot hold, such as 4-bit weights."""
+def _require_readable(text: bytes, model: onnx.ModelProto) -> None:
+    """ONNX prints "..." for 4-bit weights, and nothing at all for sparse ones."""
+    refusal = PoolsmithError("the .onnxtxt syntax cannot hold this model: write .onnx")
+    if any(True for _ in sparse_parts_in(model)):
+        raise refusal
     try:
         decode(text, "onnxtxt")
     except PoolsmithError as error:
-        raise PoolsmithError("the .onnxtxt syntax cannot hold this model: write .onnx") from error
+        raise refusal from error
 
 
 def _refuse_other_files(content: bytes) -> None:

@@ -4,21 +4,19 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import external, formats
-from poolsmith.graph.protos import refusing_malformed
-from poolsmith.graph.traversal import subgraphs_of
+from poolsmith.graph import external, formats, sparse
+from poolsmith.graph.protos import deserialize, refusing_malformed
+from poolsmith.graph.traversal import graphs_in, nodes_in, subgraphs_of
 from poolsmith.graph.validation import check_connected, check_proto, check_small_tensors
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
-
-MAX_FILE_BYTES = 2**31 - 1
-"""Protobuf's own limit. Larger models keep their weights as external data."""
 
 # onnx-ir warns of the faults that `check_connected` goes on to raise.
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
@@ -40,18 +38,27 @@ def naming(source: ModelSource) -> Iterator[None]:
         raise PoolsmithError(f"{label_of(source)}: {error}") from error
 
 
-def load_model(source: ModelSource) -> ir.Model:
-    """A private, checked and sorted copy of the model. External weights stay on disk."""
+def load_model(
+    source: ModelSource, *, allow_absent_data: bool = False, data_folder: Path | None = None
+) -> ir.Model:
+    """A private, checked and sorted copy of the model. External weights stay on disk.
+
+    They are looked for beside the model, or in `data_folder`. With `allow_absent_data` their files
+    need not be there: reading such a tensor then raises `AbsentDataError`, and saving the model
+    keeps its location.
+    """
     if not isinstance(source, str | os.PathLike | onnx.ModelProto):
         raise PoolsmithError(
             f"a model is a path or an onnx.ModelProto, not {type(source).__name__}"
         )
     try:
         if isinstance(source, onnx.ModelProto):
-            private = onnx.ModelProto()
-            private.CopyFrom(source)
-            return _to_graph(private, None)
-        return _to_graph(_read(Path(source)), Path(source))
+            proto, file = onnx.ModelProto(), None
+            proto.CopyFrom(source)
+        else:
+            proto, file = _read(Path(source)), Path(source)
+        file = data_folder / "model" if data_folder else file
+        return _to_graph(proto, file, allow_absent_data)
     except OSError as error:
         raise PoolsmithError(f"cannot read {error.filename}: {error.strerror}") from error
     except PoolsmithError as error:
@@ -69,21 +76,46 @@ def data_files_of(source: ModelSource) -> set[Path]:
 
 
 def _read(path: Path) -> onnx.ModelProto:
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if path.stat().st_size > formats.MAX_FILE_BYTES:
         raise PoolsmithError("the file is over 2 GiB, which no ONNX file can be")
     return formats.decode(path.read_bytes(), formats.format_of(path))
 
 
-def _to_graph(proto: onnx.ModelProto, file: Path | None) -> ir.Model:
+def _to_graph(proto: onnx.ModelProto, file: Path | None, allow_absent: bool) -> ir.Model:
     with refusing_malformed():
         check_proto(proto)
-        external.anchor(proto, file)
+        external.anchor(proto, file, allow_absent=allow_absent)
         check_small_tensors(proto)
-        model = ir.serde.deserialize_model(proto)
+        model = deserialize(proto)
+        _specialize_tensors(model)
         if not _is_in_order(model.graph, set()):
             check_connected(model)
             model.graph.sort()
     return model
+
+
+def _specialize_tensors(model: ir.Model) -> None:
+    """Gives sparse and absent tensors the classes that know how to read them, or not to."""
+    nodes = nodes_in(chain(model.graph, *model.functions.values()))
+    for graph in graphs_in(model.graph, nodes):
+        for value in graph.initializers.values():
+            if special := _specialized(value.const_value):
+                value.const_value = special
+    for node in nodes:
+        for name, attribute in list(node.attributes.items()):
+            if attribute.type is ir.AttributeType.TENSOR and (
+                special := _specialized(attribute.value)
+            ):
+                node.attributes[name] = ir.AttrTensor(name, special)
+
+
+def _specialized(tensor: object) -> ir.TensorProtocol | None:
+    if isinstance(tensor, ir.serde.TensorProtoTensor) and sparse.is_packed(tensor.raw):
+        return sparse.SparseTensor(tensor.raw)
+    if isinstance(tensor, ir.ExternalTensor) and not Path(tensor.location).is_absolute():
+        place = tensor.location, tensor.offset, tensor.length
+        return external.AbsentTensor(*place, tensor.dtype, shape=tensor.shape, name=tensor.name)
+    return None
 
 
 def _is_in_order(graph: ir.Graph, defined: set[ir.Value | None]) -> bool:

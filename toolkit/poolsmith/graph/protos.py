@@ -7,15 +7,36 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph import opaque, sparse
+from poolsmith.graph.opaque import deserialize_type as deserialize_type
 
 CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
 _HOLD_TENSORS = {"Constant", "ConstantOfShape"}
 
 
-def serialize(model: ir.Model) -> onnx.ModelProto:
-    """The model as protobuf. External tensors keep their absolute locations."""
+def deserialize(proto: onnx.ModelProto) -> ir.Model:
+    """The model as a graph, with what onnx-ir cannot hold in disguise. It takes over `proto`."""
+    graphs = list(_all_graphs(proto))
+    opaque.wrap_types(_value_infos(proto, graphs))
+    sparse.pack(graphs, _constants(proto, graphs))
+    return ir.serde.deserialize_model(proto)
+
+
+def serialize(model: ir.Model, *, keep_sparse: bool = False) -> onnx.ModelProto:
+    """The model as protobuf. External tensors keep their absolute locations.
+
+    Sparse constants come out dense unless `keep_sparse`: onnxruntime takes them for dense, but
+    ONNX's inference does not.
+    """
     with refusing_malformed("the model is corrupt: "):
-        return ir.serde.serialize_model(model)
+        proto = ir.serde.serialize_model(model)
+    graphs = list(_all_graphs(proto))
+    opaque.unwrap_types(_value_infos(proto, graphs))
+    if keep_sparse:
+        sparse.unpack(graphs, _constants(proto, graphs))
+    else:
+        sparse.expand(tensors_in(proto))
+    return proto
 
 
 @contextmanager
@@ -47,23 +68,53 @@ def graph_protos(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 def tensors_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Every initializer and tensor attribute, in subgraphs and functions too."""
-    yield from _graph_tensors(model.graph)
-    for function in model.functions:
-        yield from _node_tensors(function.node)
-
-
-def _graph_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    yield from _node_tensors(graph.node)
-
-
-def _node_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
-    for attribute in _attributes(nodes, _HOLD_TENSORS):
+    graphs = list(_all_graphs(model))
+    for graph in graphs:
+        yield from graph.initializer
+    for attribute in _attributes(_nodes(model, graphs), _HOLD_TENSORS):
         if attribute.HasField("t"):
             yield attribute.t
         yield from attribute.tensors
-    for subgraph in nested_protos(nodes):
-        yield from _graph_tensors(subgraph)
+
+
+def sparse_parts_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """The values and the indices of every sparse constant."""
+    graphs = list(_all_graphs(model))
+    tensors = [tensor for graph in graphs for tensor in graph.sparse_initializer]
+    tensors += [a.sparse_tensor for a in _constants(model, graphs) if a.HasField("sparse_tensor")]
+    for tensor in tensors:
+        yield from (tensor.values, tensor.indices)
+
+
+def _all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
+    yield from graph_protos(model.graph)
+    for function in model.functions:
+        for subgraph in nested_protos(function.node):
+            yield from graph_protos(subgraph)
+
+
+def _nodes(model: onnx.ModelProto, graphs: Iterable[onnx.GraphProto]) -> Iterator[onnx.NodeProto]:
+    for graph in graphs:
+        yield from graph.node
+    for function in model.functions:
+        yield from function.node
+
+
+def _constants(
+    model: onnx.ModelProto, graphs: Iterable[onnx.GraphProto]
+) -> Iterator[onnx.AttributeProto]:
+    for node in _nodes(model, graphs):
+        if node.op_type == "Constant":
+            yield from node.attribute
+
+
+def _value_infos(
+    model: onnx.ModelProto, graphs: Iterable[onnx.GraphProto]
+) -> Iterator[onnx.ValueInfoProto]:
+    for graph in graphs:
+        yield from (*graph.input, *graph.output, *graph.value_info)
+    for function in model.functions:
+        yield from function.value_info
 
 
 def _attributes(

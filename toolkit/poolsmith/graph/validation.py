@@ -1,7 +1,7 @@
 """What a model must satisfy to be loaded.
 
 This is looser than `onnx.checker`, which refuses files that onnxruntime runs: nodes out of order,
-outputs with no shape, and operators that onnxruntime adds to the standard domain.
+outputs with no shape, deprecated operators, and those that onnxruntime adds to the standard domain.
 """
 
 from collections.abc import Iterable
@@ -25,13 +25,17 @@ MAX_RANK = 32
 TOO_DEEP = f"its subgraphs nest deeper than the limit of {MAX_SUBGRAPH_DEPTH}"
 
 # The checker would look for a constant's external data in the wrong folder.
-_UNCHECKED = {
-    "Constant",
-    "ConstantOfShape",
-    "LayerNormalization",
-    "MeanVarianceNormalization",
-    "SimplifiedLayerNormalization",
+_CONSTANTS = {"Constant", "ConstantOfShape"}
+
+# What onnxruntime defines in the standard domain, at opsets where ONNX does not.
+# fmt: off
+_RUNTIME_OPERATORS = {
+    "Affine", "Crop", "DisentangledAttention_TRT", "DynamicSlice", "EfficientNMS_TRT", "GRUUnit",
+    "GivenTensorFill", "ImageScaler", "LayerNormalization", "MeanVarianceNormalization",
+    "MemcpyFromHost", "MemcpyToHost", "MultilevelCropAndResize_TRT", "ParametricSoftplus",
+    "PyramidROIAlign_TRT", "Scale", "ScaledTanh", "SimplifiedLayerNormalization", "ThresholdedRelu",
 }
+# fmt: on
 
 
 def check_proto(model: onnx.ModelProto) -> None:
@@ -46,8 +50,6 @@ def check_proto(model: onnx.ModelProto) -> None:
     for value in model.graph.input:
         if (rank := len(value.type.tensor_type.shape.dim)) > MAX_RANK:
             raise PoolsmithError(f"input '{value.name}' has rank {rank}; the limit is {MAX_RANK}")
-    if any(graph.sparse_initializer for graph in graph_protos(model.graph)):
-        raise PoolsmithError("it has sparse initializers, which poolsmith cannot carry over")
     _check_nodes(model)
 
 
@@ -94,7 +96,8 @@ def _check_nodes(model: onnx.ModelProto) -> None:
     context.ir_version = model.ir_version
     context.opset_imports = {"": version}
     unchecked = (
-        _UNCHECKED
+        _CONSTANTS
+        | _RUNTIME_OPERATORS
         | CONTROL_FLOW
         | {function.name for function in model.functions if not function.domain}
     )
@@ -105,6 +108,12 @@ def _check_nodes(model: onnx.ModelProto) -> None:
             try:
                 onnx.checker.check_node(node, context)
             except onnx.checker.ValidationError as error:
+                if _is_deprecated(node.op_type, version):
+                    continue
                 name = node.name or next(iter(node.output), "")
                 problem = str(error).splitlines()[0]
                 raise PoolsmithError(f"{node.op_type} node '{name}': {problem}") from error
+
+
+def _is_deprecated(op_type: str, opset: int) -> bool:
+    return onnx.defs.has(op_type, opset) and onnx.defs.get_schema(op_type, opset).deprecated
