@@ -1,16 +1,29 @@
 """Where the compiled operator library is."""
 
+import sys
 from importlib.resources import files
+from pathlib import Path
 
 from poolsmith.errors import PoolsmithError
+
+_FILE_NAMES = {"win32": "poolsmith.dll", "darwin": "libpoolsmith.dylib"}
+
+
+def has_library() -> bool:
+    """False after an install without a compiler."""
+    return _library().is_file()
 
 
 def get_library_path() -> str:
     """The path to give to `SessionOptions.register_custom_ops_library`."""
-    library = files("poolsmith") / "lib" / "libpoolsmith.so"
-    if not library.is_file():
+    if not has_library():
         raise PoolsmithError(
-            f"the operator library is not built ({library} is missing): "
-            "run `pip install .` in the poolsmith checkout"
+            f"the operator library is not built ({_library()} is missing): install a poolsmith "
+            "wheel, or a C++ compiler and then run `pip install .` in the poolsmith checkout"
         )
-    return str(library)
+    return str(_library())
+
+
+def _library() -> Path:
+    name = _FILE_NAMES.get(sys.platform, "libpoolsmith.so")
+    return Path(str(files("poolsmith")), "lib", name)

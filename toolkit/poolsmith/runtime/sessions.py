@@ -2,23 +2,39 @@
 
 import os
 import re
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import onnx
 import onnx_ir as ir
-import onnxruntime as ort
 
-from poolsmith.errors import PoolsmithError
-from poolsmith.graph import ModelSource, label_of, load_model
-from poolsmith.graph.external import make_relative
+from poolsmith.errors import MissingRuntimeError, PoolsmithError
+from poolsmith.graph import ModelSource, external, label_of, load_model, save_model
+from poolsmith.graph.formats import BINARY, format_of
 from poolsmith.graph.protos import serialize
 from poolsmith.runtime.library import get_library_path
 from poolsmith.specs import Array
 
+try:
+    import onnxruntime as ort
+except ImportError as error:
+    raise MissingRuntimeError(
+        f"cannot import onnxruntime ({error}): run `pip install onnxruntime`, "
+        "or install one of its variants, such as onnxruntime-gpu or onnxruntime-openvino"
+    ) from error
+
 Feed = Mapping[str, Array]
 
+CPU = "CPUExecutionProvider"
+
 _FATAL_ONLY = 4
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+# onnxruntime 1.20 ignores that setting. It takes absolute locations, which later versions refuse.
+_TAKES_ABSOLUTE_LOCATIONS = ort.__version__.startswith("1.20.")
 # The status code, and the source line and C++ signature that onnxruntime puts before its message.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
@@ -35,15 +51,17 @@ def session(
 ) -> ort.InferenceSession:
     """A plain onnxruntime session on the CPU, with the operator library registered.
 
-    `threads` defaults to onnxruntime's own choice. `options` may hold any other setting.
+    `threads` defaults to onnxruntime's own choice. `options` may hold any other setting. It gains
+    the library and `threads`, and nothing of this model.
     """
-    options = options or ort.SessionOptions()
+    settings = options or ort.SessionOptions()
     if threads is not None:
-        options.intra_op_num_threads = threads
-    _register(options, get_library_path())
-    graph = load_model(model)
+        settings.intra_op_num_threads = threads
+    _register(settings, get_library_path())
     with explained(f"load {label_of(model)}"):
-        return _create(graph, options)
+        if options is None:
+            return _create(load_model(model), settings)
+        return _create_with_shared_options(model, options)
 
 
 def open_session(
@@ -52,10 +70,12 @@ def open_session(
     library: bool = True,
     threads: int = 1,
     optimize: bool = True,
+    provider: str = CPU,
     extra_libraries: Sequence[str | os.PathLike[str]] = (),
     options: ort.SessionOptions | None = None,
 ) -> ort.InferenceSession:
     """A quiet session for our own measurements and checks. Run it with `run`."""
+    require_provider(provider)
     options = options or ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads
@@ -66,7 +86,19 @@ def open_session(
     for path in [*([get_library_path()] if library else []), *extra_libraries]:
         _register(options, path)
     with explained("load the model"):
-        return _create(model, options)
+        opened = _create(model, options, provider)
+    # A provider that fails to start, for want of a driver say, is replaced by the CPU.
+    if provider not in opened.get_providers():
+        raise PoolsmithError(f"the provider {provider} is installed, but could not be started")
+    return opened
+
+
+def require_provider(provider: str) -> None:
+    if provider not in (available := ort.get_available_providers()):
+        raise PoolsmithError(
+            f"the provider '{provider}' is not available: "
+            f"onnxruntime {ort.__version__} has {', '.join(available)}"
+        )
 
 
 def run(
@@ -94,14 +126,57 @@ def _register(options: ort.SessionOptions, path: str | os.PathLike[str]) -> None
         options.register_custom_ops_library(os.fspath(path))
 
 
-def _create(model: ir.Model, options: ort.SessionOptions) -> ort.InferenceSession:
-    proto = serialize(model)
-    if folder := make_relative(proto):
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, str(folder))
-    return ort.InferenceSession(
-        proto.SerializeToString(),
-        options,
-        providers=["CPUExecutionProvider"],
-        enable_fallback=False,
-    )
+def _create(
+    model: ir.Model, options: ort.SessionOptions, provider: str = CPU
+) -> ort.InferenceSession:
+    """Leaves the folder of the model's weights in `options`."""
+    proto = serialize(model, keep_sparse=True)
+    external.require_present(proto)
+    if not _TAKES_ABSOLUTE_LOCATIONS and (folder := external.make_relative(proto)):
+        options.add_session_config_entry(_DATA_FOLDER, str(folder))
+    return _open(proto.SerializeToString(), options, provider)
+
+
+def _create_with_shared_options(
+    source: ModelSource, options: ort.SessionOptions
+) -> ort.InferenceSession:
+    """A setting cannot be taken back, nor options copied, so the weights are found without one."""
+    folder = _data_folder(options)
+    proto = serialize(load_model(source, data_folder=folder), keep_sparse=True)
+    if _TAKES_ABSOLUTE_LOCATIONS or not external.external_tensors(proto):
+        return _open(proto.SerializeToString(), options)
+    if folder:
+        external.make_relative(proto, folder)
+        return _open(proto.SerializeToString(), options)
+    if not isinstance(source, onnx.ModelProto) and format_of(Path(source)) == BINARY:
+        # It refuses some files that loading repairs. Any other fault recurs with the copy.
+        with suppress(Exception):
+            return _open(os.fspath(source), options)
+    return _open_copy(load_model(source), options)
+
+
+def _data_folder(options: ort.SessionOptions) -> Path | None:
+    try:
+        folder = options.get_session_config_entry(_DATA_FOLDER)
+    except RuntimeError:
+        return None
+    return Path(folder).resolve() if folder else None
+
+
+def _open_copy(model: ir.Model, options: ort.SessionOptions) -> ort.InferenceSession:
+    """From a temporary folder that lasts as long as the session, which maps the weights."""
+    with ExitStack() as cleanup:
+        folder = tempfile.TemporaryDirectory(prefix="poolsmith-", ignore_cleanup_errors=True)
+        path = Path(cleanup.enter_context(folder), "model.onnx")
+        save_model(model, path)
+        opened = _open(str(path), options)
+        weakref.finalize(opened, cleanup.pop_all().close)
+    return opened
+
+
+def _open(
+    model: bytes | str, options: ort.SessionOptions, provider: str = CPU
+) -> ort.InferenceSession:
+    opened = ort.InferenceSession(model, options, providers=[provider], enable_fallback=False)
+    opened.disable_fallback()  # Older versions ignore the argument.
+    return opened
