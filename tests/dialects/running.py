@@ -6,6 +6,7 @@ import onnxruntime as ort
 import pytest
 
 import poolsmith
+from poolsmith.graph.native_names import operator_name
 
 either_runtime = pytest.mark.parametrize("native", [True, False], ids=["native", "stock"])
 
@@ -21,7 +22,9 @@ def run(model, x, *, native):
 
 
 def native_operators(model):
-    return [node.op_type for node in model.graph.node if node.domain == "ai.poolsmith"]
+    return [
+        operator_name(node.op_type) for node in model.graph.node if node.domain == "ai.poolsmith"
+    ]
 
 
 def declared_output(model):

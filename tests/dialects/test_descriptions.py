@@ -87,7 +87,7 @@ def test_an_ordinary_layer_is_one_node_with_explicit_pads():
     assert inferred.output_shape == ("n", 8, 3, 4)
     assert inferred.pads == ((0, 1), (1, 1))
     assert inferred.differences == inferred.warnings == ()
-    assert [node.op_type for node in inferred.to_onnx().graph.node] == ["AveragePool"]
+    assert [node.op_type for node in inferred.to_onnx().graph.node] == ["NativeAveragePool"]
 
 
 def test_given_output_shape_ignores_the_ones_that_compute_library_drops():

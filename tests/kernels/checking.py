@@ -101,7 +101,7 @@ def check(name, attributes, *arrays, scale=None, threads=1):
             assert got.shape == right.shape, context
             if got.dtype.kind != "f":
                 assert got.dtype == right.dtype, context
-                slack = name.startswith(("Quantized", "QLinear"))
+                slack = "x_scale" in OPERATORS[name].inputs
                 wrong = np.abs(got.astype(int) - right.astype(int)) > 1 if slack else got != right
                 assert not wrong.any(), context
                 continue

@@ -4,6 +4,7 @@ import random
 import time
 from dataclasses import dataclass, field
 
+from poolsmith.graph.native_names import operator_name
 from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.profile import Profile, Step, origin_of
 from tests.graph.builders import parse
@@ -67,7 +68,8 @@ class Machine:
     def _steps(self, model, library):
         for node in model.graph:
             ours = bool(node.domain)
-            op = f"native {node.op_type}" if ours and library else node.op_type
+            name = operator_name(node.op_type)
+            op = f"native {name}" if ours and library else name
             cost = self.costs.get(op, 0)
             if ours and not library and op in self.body_costs:
                 op, cost = f"body of {op}", self.body_costs[op]

@@ -30,7 +30,7 @@ def test_a_gain_is_kept_verified_and_recorded(machine, tmp_path):
     source = pooled_model()
     result = optimize(source, tmp_path / "out.onnx", shapes={"x": (2, 3, 12, 12)}, threads=2)
     assert source == pooled_model()
-    assert operators(result) == ["Sin", "ai.poolsmith:AveragePool", "Cos"]
+    assert operators(result) == ["Sin", "ai.poolsmith:NativeAveragePool", "Cos"]
     assert result.speedup.low < 2 < result.speedup.high
     assert result.verification.equal
     assert result.verification.sites[0].kernel
@@ -80,7 +80,7 @@ def test_a_group_that_loses_on_the_whole_model_is_left_out(machine):
         a = Sin(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = ReduceMax<axes = [1]>(b) }""",
         17,
     )
-    assert operators(optimize(model)) == ["Sin", "ai.poolsmith:AveragePool", "ReduceMax"]
+    assert operators(optimize(model)) == ["Sin", "ai.poolsmith:NativeAveragePool", "ReduceMax"]
 
 
 def test_the_library_must_bring_the_least_gain(machine):
@@ -130,7 +130,7 @@ def test_screening_goes_on_while_there_is_nothing_to_time(machine):
     )
     model = parse(f"""g (float[1, 1, 99] v1) => (float[1, 1, ?] y) {{
         {losers} y = AveragePool<kernel_shape = [3]>(v11) }}""")
-    assert operators(optimize(model, budget=12))[-1] == "ai.poolsmith:AveragePool"
+    assert operators(optimize(model, budget=12))[-1] == "ai.poolsmith:NativeAveragePool"
 
 
 def test_an_optimised_model_stays_as_it_is(machine):

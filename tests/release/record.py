@@ -1,13 +1,16 @@
 """Records this release's written models, which every later release has to keep running.
 
-    python -m tests.release.record
+    python -m tests.release.record [NAME]
 
-It adds a folder named after the version, and never touches that of an earlier one.
+It writes to a folder named after the version, and never over a file. With NAME it records, under
+that name, only the operators that no recording has yet.
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 import poolsmith
@@ -64,15 +67,20 @@ def input_names(operator):
     return ["codes", *operator.inputs[1:]] if "x_scale" in operator.inputs else operator.inputs
 
 
-def every_operator(opset):
-    """One node of each operator, side by side, with the reference's answers."""
+def recorded_operators():
+    nodes = (node for path in WRITTEN.glob("*/*.onnx") for node in onnx.load(path).graph.node)
+    return {node.op_type for node in nodes if node.domain == DOMAIN}
+
+
+def side_by_side(operators, opset):
+    """One node of each operator, with the reference's answers."""
     arrays = sample_inputs()
     feed = {name: arrays.pop(name) for name in ("x", "codes", "mask", "attention")}
     values = {name: ir.val(name, const_value=ir.tensor(array)) for name, array in arrays.items()}
     constants = list(values.values())
     values |= {name: typed(name, array) for name, array in feed.items()}
     nodes, expected = [], {}
-    for operator in OPERATORS.values():
+    for operator in map(OPERATORS.get, operators):
         names = input_names(operator)
         attributes = {key: ATTRIBUTES[key] for key in operator.attributes if key in ATTRIBUTES}
         answers = operator.evaluate(attributes, *((feed | arrays)[name] for name in names))
@@ -92,7 +100,7 @@ def every_operator(opset):
         name="every_operator",
     )
     model = ir.Model(graph, ir_version=10)
-    add_bodies(model, OPERATORS)
+    add_bodies(model, operators)
     return model, feed, expected
 
 
@@ -109,14 +117,22 @@ def optimized_ssim():
     return load_model(poolsmith.optimize(source).model), feed, {"score": score}
 
 
-def main():
+def main(stem=None):
     folder = WRITTEN / poolsmith.__version__
     folder.mkdir(parents=True, exist_ok=True)
-    recordings = {f"every_operator_opset{opset}": every_operator(opset) for opset in (13, 21)}
-    for name, (model, feed, expected) in (recordings | {"ssim": optimized_ssim()}).items():
+    operators = sorted(OPERATORS.keys() - recorded_operators()) if stem else OPERATORS
+    recordings = {
+        f"{stem or 'every_operator'}_opset{opset}": side_by_side(operators, opset)
+        for opset in (13, 21)
+    }
+    if not stem:
+        recordings["ssim"] = optimized_ssim()
+    for name, (model, feed, expected) in recordings.items():
+        if (folder / f"{name}.onnx").exists():
+            continue
         save_model(model, folder / f"{name}.onnx")
         np.savez_compressed(folder / f"{name}.npz", **feed, **expected)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

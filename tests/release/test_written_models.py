@@ -6,8 +6,8 @@ import onnxruntime as ort
 import pytest
 
 import poolsmith
-from poolsmith.operators import DOMAIN, OPERATORS
-from tests.release.record import WRITTEN
+from poolsmith.operators import OPERATORS
+from tests.release.record import WRITTEN, recorded_operators
 
 PATHS = sorted(WRITTEN.glob("*/*.onnx"))
 
@@ -33,5 +33,4 @@ def test_gives_its_recorded_outputs(path, way):
 
 
 def test_every_operator_is_recorded():
-    nodes = [node for path in PATHS for node in onnx.load(path).graph.node]
-    assert {node.op_type for node in nodes if node.domain == DOMAIN} == OPERATORS.keys()
+    assert recorded_operators() == OPERATORS.keys()

@@ -7,6 +7,7 @@ from onnx import helper, numpy_helper
 
 from poolsmith import convert, get_library_path
 from poolsmith.graph import load_model, to_proto
+from poolsmith.graph.native_names import operator_name
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite import apply_rewrites, find_sites
 
@@ -96,9 +97,9 @@ def nodes_in(graph):
 
 
 def ops(model):
-    """The operators in order, constants aside. Ours have an @ in front."""
+    """The operators in order, constants aside. Ours have an @ in front, and no prefix."""
     nodes = (node for node in nodes_in(model.graph) if node.op_type != "Constant")
-    return " ".join("@" * (node.domain == DOMAIN) + node.op_type for node in nodes)
+    return " ".join("@" * (node.domain == DOMAIN) + operator_name(node.op_type) for node in nodes)
 
 
 def converted(model, feeds=None):
@@ -122,9 +123,9 @@ def sites_of(model):
     return find_sites(load_model(model))
 
 
-def refusal(model, rule="any"):
+def refusal(model, rule="any", site=None):
     """The one reason that a rule gives for offering nothing. "any" stands for the node itself."""
-    sites = sites_of(model)
+    sites = sites_of(model) if site is None else [sites_of(model)[site]]
     assert not [r for site in sites for r in site.rewrites if r.rule == rule]
     (reason,) = {r.reason for site in sites for r in site.refusals if r.rule == rule}
     return reason

@@ -54,7 +54,7 @@ def test_each_call_of_a_function_gets_its_own_types_and_attributes():
     body = "p = local.Outer<k = [2, 2]>(x) y = local.Other(p) z = local.Inner<k = [3]>(q)"
     model = build(f"{X}, int8[1, 2, 9] q", body, outputs="y z", functions=functions)
     assert converted(model) == "@MaxPool Other @MaxPool"
-    assert [f.name for f in convert(model).functions] == ["Other", "MaxPool"]
+    assert [f.name for f in convert(model).functions] == ["Other", "NativeMaxPool"]
 
 
 def test_a_function_in_another_opset():

@@ -59,7 +59,7 @@ def test_says_that_stock_is_off(special, swap):
     result = verify(*(reversed(models) if swap else models), inputs={"x": x})
     assert result.exit_code == 1
     assert result.mismatch.blame.startswith("Stock onnxruntime is off")
-    assert f"{'A' if swap else 'B'}'s ai.poolsmith::MaxPool" in result.mismatch.blame
+    assert f"{'A' if swap else 'B'}'s ai.poolsmith::NativeMaxPool" in result.mismatch.blame
 
 
 def test_nan_that_only_generated_inputs_cause_is_skipped():

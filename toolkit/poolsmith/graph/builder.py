@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 
+from poolsmith.graph.native_names import written_name
 from poolsmith.graph.traversal import DOMAIN
 from poolsmith.specs import Dim
 
@@ -65,7 +66,8 @@ class Builder:
         return node
 
     def native(self, operator: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
-        return self.add(ir.node(operator, inputs, attributes, domain=DOMAIN)).outputs[0]
+        node = ir.node(written_name(operator), inputs, attributes, domain=DOMAIN)
+        return self.add(node).outputs[0]
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.float32) -> ir.Value:
         array = np.array(value, dtype)

@@ -9,6 +9,7 @@ import onnx
 from onnx.helper import get_attribute_value, make_attribute, make_node
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.native_names import operator_name
 from poolsmith.graph.protos import graph_protos
 from poolsmith.specs import PoolKind, Window
 from poolsmith.specs.onnx import pool_spec
@@ -65,12 +66,13 @@ def substitute(model: onnx.ModelProto) -> None:
 def _standard(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     if (node.domain, node.op_type) == ("", "STFT"):
         return _of_rank(4, node)
-    quantized_pool = node.domain == "ai.poolsmith" and node.op_type.startswith("QLinear")
-    if (node.domain != "com.microsoft" and not quantized_pool) or node.op_type not in _EQUIVALENTS:
+    name = operator_name(node.op_type)
+    quantized_pool = node.domain == "ai.poolsmith" and name.startswith("QLinear")
+    if (node.domain != "com.microsoft" and not quantized_pool) or name not in _EQUIVALENTS:
         return [node]
     if node.op_type == "QGemm" and not any(node.input[7:]):
         return [node]  # With no output scale its result is float, unlike its inputs.
-    op_type, inputs = _EQUIVALENTS[node.op_type]
+    op_type, inputs = _EQUIVALENTS[name]
     standard = make_node(op_type, node.input[inputs], node.output[:1])
     standard.attribute.extend(node.attribute)
     if any(attribute.name == "channels_last" and attribute.i for attribute in node.attribute):

@@ -1,6 +1,6 @@
 """What defines one of our operators, and the builder that its stock body is written with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ INTEGERS = frozenset({DataType.INT32, DataType.INT64, DataType.UINT32, DataType.
 BOOL = frozenset({DataType.BOOL})
 
 WINDOW_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads", "auto_pad", "ceil_mode")
+AVERAGE_ATTRIBUTES = (*WINDOW_ATTRIBUTES, "count_include_pad", "clip_kernel")
 
 
 class Body(Builder):
@@ -29,21 +30,21 @@ class Body(Builder):
 
     def __init__(self, opset: int, attributes: Sequence[str]) -> None:
         super().__init__(opset)
-        self._attributes = attributes
+        self.attributes = attributes
 
     def inherited(self, op_type: str) -> dict[str, ir.Attr]:
         """References to each of the caller's attributes that `op_type` has in this opset."""
         schema: Mapping[str, Any] = onnx.defs.get_schema(op_type, self.opset).attributes
         return {
             name: ir.RefAttr(name, name, ir.AttributeType(int(schema[name].type)))
-            for name in self._attributes
+            for name in self.attributes
             if name in schema
         }
 
     def stock(self, op_type: str, x: ir.Value, **attributes: Any) -> ir.Value:
         """A pool or a reduction with the caller's attributes, `axes` where the opset wants it."""
         inputs = [x]
-        if len(onnx.defs.get_schema(op_type, self.opset).inputs) > 1:
+        if "axes" in self.attributes and len(onnx.defs.get_schema(op_type, self.opset).inputs) > 1:
             axes = ir.RefAttr("value_ints", "axes", ir.AttributeType.INTS)
             inputs.append(self.op("Constant", value_ints=axes))
         return self.op(op_type, *inputs, **self.inherited(op_type), **attributes)
@@ -64,9 +65,12 @@ class Operator:
     inputs: tuple[str, ...] = ("x",)
     outputs: tuple[str, ...] = ("y",)
 
-    def function(self, opset: int) -> ir.Function:
-        """The model-local function that onnxruntime inlines when the library is absent."""
-        body = Body(opset, self.attributes)
+    def function(self, opset: int, given: Collection[str] | None = None) -> ir.Function:
+        """The model-local function that onnxruntime inlines when the library is absent.
+
+        It takes only the attributes that its calls have `given`, or else all.
+        """
+        body = Body(opset, [name for name in self.attributes if given is None or name in given])
         inputs = [ir.Value(name=name) for name in self.inputs]
         results = self.body(body, *inputs)
         outputs = [results] if isinstance(results, ir.Value) else list(results)
@@ -74,7 +78,7 @@ class Operator:
             value.name = name
         imports = {"": opset} | {node.domain: 1 for node in body.nodes if node.domain}
         graph = ir.Graph(inputs, outputs, nodes=body.nodes, opset_imports=imports)
-        declared = [ir.Attr(name, ir.AttributeType.UNDEFINED, None) for name in self.attributes]
+        declared = [ir.Attr(name, ir.AttributeType.UNDEFINED, None) for name in body.attributes]
         return ir.Function(DOMAIN, self.name, graph=graph, attributes=declared)
 
     def evaluate(self, attributes: Mapping[str, Any], *inputs: Array) -> tuple[Array, ...]:

@@ -3,19 +3,26 @@
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.operators.definition import BOOL, FLOAT32, FLOATS, WINDOW_ATTRIBUTES, Body, Operator
+from poolsmith.operators.definition import (
+    AVERAGE_ATTRIBUTES,
+    BOOL,
+    FLOAT32,
+    FLOATS,
+    WINDOW_ATTRIBUTES,
+    Body,
+    Operator,
+)
+from poolsmith.operators.windows import native_pool_spec
 from poolsmith.specs import Array, PoolKind, evaluate
-from poolsmith.specs.onnx import Attributes, pool_spec
-
-_AVERAGE_ATTRIBUTES = (*WINDOW_ATTRIBUTES, "count_include_pad")
+from poolsmith.specs.onnx import Attributes
 
 
 def _max(attributes: Attributes, x: Array) -> Array:
-    return evaluate(pool_spec(PoolKind.MAX, attributes, x.shape), x)
+    return evaluate(native_pool_spec(PoolKind.MAX, attributes, x.shape), x)
 
 
 def _average(attributes: Attributes, x: Array) -> Array:
-    return evaluate(pool_spec(PoolKind.AVERAGE, attributes, x.shape), x)
+    return evaluate(native_pool_spec(PoolKind.AVERAGE, attributes, x.shape), x)
 
 
 def _dilate_body(body: Body, mask: ir.Value) -> ir.Value:
@@ -137,21 +144,21 @@ FUSED_POOLS = (
     Operator(
         "AveragePoolMinusInput",
         FLOAT32,
-        _AVERAGE_ATTRIBUTES,
+        AVERAGE_ATTRIBUTES,
         lambda body, x: body.op("Sub", body.stock("AveragePool", x), x),
         lambda attributes, x: _average(attributes, x) - x,
     ),
     Operator(
         "RootMeanSquarePool",
         FLOAT32,
-        _AVERAGE_ATTRIBUTES,
+        AVERAGE_ATTRIBUTES,
         lambda body, x: body.op("Sqrt", body.stock("AveragePool", body.op("Mul", x, x))),
         lambda attributes, x: np.sqrt(_average(attributes, np.square(x, dtype=np.float64))),
     ),
     Operator(
         "PowerMeanPool",
         FLOAT32,
-        _AVERAGE_ATTRIBUTES,
+        AVERAGE_ATTRIBUTES,
         _power_mean_body,
         _power_mean,
         inputs=("x", "p", "gain", "root"),
@@ -174,7 +181,7 @@ FUSED_POOLS = (
     Operator(
         "StructuralSimilarity",
         FLOAT32,
-        _AVERAGE_ATTRIBUTES,
+        AVERAGE_ATTRIBUTES,
         _similarity_body,
         _similarity,
         inputs=("x", "other", "c1", "c2"),

@@ -1,4 +1,4 @@
-"""The operators that stand in for one stock node, under its name and with its attributes."""
+"""The operators that stand in for one stock node, with its attributes."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from poolsmith.operators.definition import (
+    AVERAGE_ATTRIBUTES,
     BOOL,
     BYTES,
     FLOATS,
@@ -14,8 +15,9 @@ from poolsmith.operators.definition import (
     Body,
     Operator,
 )
+from poolsmith.operators.windows import native_pool_spec, native_spec
 from poolsmith.specs import Array, PoolKind, evaluate, max_indices
-from poolsmith.specs.onnx import REDUCTIONS, Attributes, infer, pool_spec
+from poolsmith.specs.onnx import REDUCTIONS, Attributes
 
 
 def _stand_in(op_type: str, types: frozenset[DataType], *attributes: str) -> Operator:
@@ -24,7 +26,7 @@ def _stand_in(op_type: str, types: frozenset[DataType], *attributes: str) -> Ope
         types,
         attributes,
         body=lambda body, x: body.stock(op_type, x),
-        reference=lambda attributes, x: evaluate(infer(op_type, attributes, x.shape), x),
+        reference=lambda attributes, x: evaluate(native_spec(op_type, attributes, x.shape), x),
     )
 
 
@@ -39,7 +41,7 @@ def _indices_body(body: Body, x: ir.Value) -> Sequence[ir.Value]:
 
 
 def _indices_reference(attributes: Attributes, x: Array) -> tuple[Array, Array]:
-    spec = pool_spec(PoolKind.MAX, attributes, x.shape)
+    spec = native_pool_spec(PoolKind.MAX, attributes, x.shape)
     column_major = bool(attributes.get("storage_order"))
     return evaluate(spec, x), max_indices(spec, x, column_major=column_major)
 
@@ -48,7 +50,7 @@ PLAIN_OPERATORS = {
     operator.name: operator
     for operator in (
         _stand_in("MaxPool", FLOATS | BYTES, *WINDOW_ATTRIBUTES),
-        _stand_in("AveragePool", FLOATS, *WINDOW_ATTRIBUTES, "count_include_pad"),
+        _stand_in("AveragePool", FLOATS, *AVERAGE_ATTRIBUTES),
         _stand_in("LpPool", FLOATS, *WINDOW_ATTRIBUTES, "p"),
         _stand_in("GlobalMaxPool", FLOATS),
         _stand_in("GlobalAveragePool", FLOATS),

@@ -71,7 +71,7 @@ def _qlinear(op_type: str, window_attributes: dict[str, ir.AttributeType]) -> Op
     declared = window_attributes | {"channels_last": ir.AttributeType.INT}
 
     def body(body: Body, *inputs: ir.Value) -> ir.Value:
-        inherited = {key: ir.RefAttr(key, key, kind) for key, kind in declared.items()}
+        inherited = {key: ir.RefAttr(key, key, declared[key]) for key in body.attributes}
         return body.add(ir.node(name, inputs, inherited, domain="com.microsoft")).outputs[0]
 
     quantized = _quantized(PLAIN_OPERATORS[op_type])

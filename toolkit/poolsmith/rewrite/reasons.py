@@ -9,6 +9,7 @@ class Reason(StrEnum):
     OPSET = "the model's opset is below 7, or newer than the installed onnx"
     FUNCTION_NOT_INLINED = "its function is never called, takes a graph, or imports another opset"
     RUNTIME_AXES = "its axes are known only at run time"
+    NO_AXES = "it lists no axes, and would share a stock body with a node that does"
     UNKNOWN_TYPE = "its element type is unknown"
     TYPE = "no kernel takes its element type"
     TOO_MANY_AXES = "kernels take at most 3 spatial axes, and rank 32"

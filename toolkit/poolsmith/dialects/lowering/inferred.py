@@ -11,7 +11,7 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from poolsmith.dialects.lowering.axis import SAME, Axis
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.builder import Builder, Step
-from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, functions_for
 from poolsmith.runtime.sessions import session
 from poolsmith.specs import Array, Shape, Spec
 
@@ -57,8 +57,7 @@ class Layer:
             name=self.name,
             doc_string="\n".join(self.differences + self.warnings) or None,
         )
-        ours = sorted({node.op_type for node in graph if node.domain == DOMAIN})
-        functions = [OPERATORS[name].function(builder.opset) for name in ours]
+        functions = functions_for(graph, builder.opset)
         model = ir.Model(graph, ir_version=8, producer_name="poolsmith", functions=functions)
         LiftConstantsToInitializersPass(size_limit=0)(model)
         return ir.to_proto(model)

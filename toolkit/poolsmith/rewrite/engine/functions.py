@@ -6,8 +6,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph.traversal import op_of, opset_of
-from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from poolsmith.graph.traversal import nodes_in, op_of, opset_of
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS, functions_for
 from poolsmith.rewrite.patterns.anchors import SITE_OPS
 
 _FUNCTIONS_IR_VERSION = 8
@@ -35,10 +35,10 @@ def nodes_in_functions(model: ir.Model) -> Iterator[ir.Node]:
             yield from function.all_nodes()
 
 
-def add_bodies(model: ir.Model, operators: Iterable[str]) -> None:
+def add_bodies(model: ir.Model, op_types: Iterable[str]) -> None:
     """Gives each operator the function that a runtime without our library runs instead."""
-    for name in sorted(set(operators)):
-        function = OPERATORS[name].function(opset_of(model))
+    nodes = [*nodes_in(model.graph), *nodes_in_functions(model)]
+    for function in functions_for(nodes, opset_of(model), set(op_types)):
         for domain in function.opset_imports.keys() - {""}:
             model.opset_imports.setdefault(domain, function.opset_imports[domain])
         model.opset_imports[DOMAIN] = DOMAIN_VERSION

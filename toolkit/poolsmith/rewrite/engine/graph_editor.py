@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import copy_model
+from poolsmith.graph.native_names import written_name
 from poolsmith.graph.traversal import graphs_in, nodes_in
 from poolsmith.operators import OPERATORS
 from poolsmith.rewrite.engine.functions import add_bodies
@@ -46,7 +47,7 @@ def apply_in_place(
     for rewrite, old in steps:
         editor.redefine(old, rewrite)
     editor.remove_unneeded()
-    add_bodies(model, (rewrite.operator for rewrite in rewrites if rewrite.operator))
+    add_bodies(model, (written_name(r.operator) for r in rewrites if r.operator))
 
 
 class _Editor:
@@ -84,7 +85,7 @@ class _Editor:
             return False
         inputs = [self._build(each, node, rewrite) for each in call.inputs]
         self._maybe_unneeded.update(set(node.inputs) - set(inputs))
-        node.domain = call.domain
+        node.domain, node.op_type = call.domain, written_name(call.op_type)
         node.resize_inputs(len(inputs))
         for index, value in enumerate(inputs):
             node.replace_input_with(index, value)
@@ -131,7 +132,8 @@ class _Editor:
         stem = f"{site.name or site.outputs[0].name}/{call.op_type}"
         attributes = [_attribute(*item) for item in call.attributes.items()]
         count = len(OPERATORS[call.op_type].outputs) if call.domain else 1
-        node = ir.Node(call.domain, call.op_type, inputs, attributes, num_outputs=count)
+        op_type = written_name(call.op_type) if call.domain else call.op_type
+        node = ir.Node(call.domain, op_type, inputs, attributes, num_outputs=count)
         is_heir = call.op_type == rewrite.operator or (
             not rewrite.native and "Pool" in call.op_type
         )

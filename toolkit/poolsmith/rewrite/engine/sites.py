@@ -6,8 +6,11 @@ from typing import Any
 
 import onnx_ir as ir
 
+from poolsmith.graph.native_names import operator_name
+from poolsmith.graph.symbols import in_declared_symbols
 from poolsmith.graph.traversal import operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.ort_quirks.old_versions import old_deviations
 from poolsmith.rewrite.ort_quirks.window_deviations import DEVIATIONS, pads_reach_kernel
 from poolsmith.rewrite.patches import Patch
 from poolsmith.rewrite.patterns.anchors import Anchor, name_of
@@ -25,7 +28,7 @@ class Rewrite:
     replaces: frozenset[int]
     """The keys of the nodes that it removes."""
     operator: str | None
-    """The `ai.poolsmith` operator that it calls, if any."""
+    """The `ai.poolsmith` operator that it calls, if any, without the prefix of its nodes."""
     attributes: Mapping[str, Any]
     by_default: bool
     """Whether it is worth applying without measuring it."""
@@ -71,7 +74,7 @@ class Site:
 
     @property
     def op(self) -> str:
-        return self.node.op_type
+        return operator_name(self.node.op_type)
 
     @property
     def spec(self) -> Spec | None:
@@ -79,19 +82,23 @@ class Site:
 
     @property
     def input_shape(self) -> Shape | None:
-        return next(map(self.anchor.analysis.shape, operands(self.node)), None)
+        return in_declared_symbols(next(map(self.anchor.analysis.shape, operands(self.node)), None))
 
     @property
     def output_shape(self) -> Shape | None:
-        return self.spec.output_shape if self.spec else self.anchor.analysis.shape(self.anchor.y)
+        shape = self.spec.output_shape if self.spec else self.anchor.analysis.shape(self.anchor.y)
+        return in_declared_symbols(shape)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """Where stock onnxruntime deviates from the ONNX text."""
         if self.anchor.obstacle in DEVIATIONS:
             return (str(self.anchor.obstacle),)
-        is_refused = isinstance(self.spec, PoolSpec) and pads_reach_kernel(self.spec)
-        return ("stock onnxruntime refuses pads as large as the kernel",) if is_refused else ()
+        if not isinstance(self.spec, PoolSpec):
+            return ()
+        if pads_reach_kernel(self.spec):
+            return ("stock onnxruntime refuses pads as large as the kernel",)
+        return old_deviations(self.spec, self.anchor.analysis.opset)
 
 
 def without_overlaps(rewrites: Iterable[Rewrite]) -> list[Rewrite]:

@@ -37,10 +37,10 @@ def deviation_of(spec: PoolSpec, attributes: Attributes, *, quantized: bool) -> 
             return Reason.KERNEL_BEYOND_INPUT
         if needs_data and _can_be_empty(window, size):
             return Reason.EMPTY_WINDOW
-    return Reason.OVERHANG_COUNTED if quantized and _divisor_meets_overhang(spec) else None
+    return Reason.OVERHANG_COUNTED if quantized and divisor_meets_overhang(spec) else None
 
 
-def _divisor_meets_overhang(spec: PoolSpec) -> bool:
+def divisor_meets_overhang(spec: PoolSpec) -> bool:
     """Whether an average that counts its pads can have a window that reaches beyond them."""
     windows = zip(spec.windows, spec.spatial_shape, strict=True)
     return spec.count_include_pad and any(w.ceil_mode and _can_round_up(w, n) for w, n in windows)

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from poolsmith.graph.native_names import operator_name
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.patches import Call, Operand, integers, stock
-from poolsmith.rewrite.patterns.anchors import QLINEAR_POOLS, Anchor
+from poolsmith.rewrite.patterns.anchors import QLINEAR_POOLS, Anchor, anchor_of
+from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.specs import PoolSpec, ReduceSpec, Window
-from poolsmith.specs.onnx import GLOBAL_POOLS, pool_attributes, pool_spec
+from poolsmith.specs.onnx import GLOBAL_POOLS, REDUCTIONS, pool_attributes, pool_spec
 
 _AXES_BECOME_AN_INPUT = {"ReduceSum": 13, "Squeeze": 13, "Unsqueeze": 13}
 _OTHER_REDUCTIONS_FOLLOW = 18
@@ -38,11 +40,25 @@ def native_attributes(anchor: Anchor) -> dict[str, Any]:
         return pool_attributes(spec) | layout
     if node.op_type in GLOBAL_POOLS or f"{node.domain}.{node.op_type}" in QLINEAR_POOLS:
         return ({"p": given["p"]} if "p" in given else {}) | layout
-    axes = list(spec.axes if spec else given.get("axes", ()))
-    attributes = {"axes": axes, "keepdims": int(bool(given.get("keepdims", 1)))}
-    if not axes and given.get("noop_with_empty_axes"):
-        attributes["noop_with_empty_axes"] = 1
-    return attributes
+    attributes = {"keepdims": int(bool(given.get("keepdims", 1)))}
+    if axes := _axes(anchor):
+        return {"axes": axes, **attributes}
+    # Some tools cannot write an empty list, and one function cannot both take axes and lack them.
+    require(node.op_type not in anchor.analysis.once(_reductions_with_axes), Reason.NO_AXES)
+    return attributes | ({"noop_with_empty_axes": 1} if given.get("noop_with_empty_axes") else {})
+
+
+def _axes(anchor: Anchor) -> list[int]:
+    return list(
+        anchor.spec.axes
+        if isinstance(anchor.spec, ReduceSpec)
+        else anchor.attributes.get("axes", ())
+    )
+
+
+def _reductions_with_axes(analysis: GraphAnalysis) -> set[str]:
+    nodes = (node for node in analysis.nodes if operator_name(node.op_type) in REDUCTIONS)
+    return {operator_name(node.op_type) for node in nodes if _axes(anchor_of(analysis, node))}
 
 
 def one_axis_at_a_time(spec: PoolSpec) -> Iterator[PoolSpec]:

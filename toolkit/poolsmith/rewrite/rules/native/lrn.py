@@ -1,6 +1,6 @@
 """Local response normalisation becomes ours.
 
-x -> LRN -> y        x -> ai.poolsmith.LRN -> y
+x -> LRN -> y        x -> NativeLRN -> y
 """
 
 from collections.abc import Iterator

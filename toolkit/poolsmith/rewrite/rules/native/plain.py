@@ -1,6 +1,6 @@
-"""One stock node becomes our operator of the same name.
+"""One stock node becomes its native twin.
 
-x -> MaxPool -> y        x -> ai.poolsmith.MaxPool -> y
+x -> MaxPool -> y        x -> NativeMaxPool -> y
 """
 
 from collections.abc import Iterator

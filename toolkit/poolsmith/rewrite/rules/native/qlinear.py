@@ -1,6 +1,6 @@
 """onnxruntime's quantised pools become ours.
 
-x -> com.microsoft.QLinearAveragePool -> y        x -> ai.poolsmith.QLinearAveragePool -> y
+x -> com.microsoft.QLinearAveragePool -> y        x -> NativeQLinearAveragePool -> y
 
 Among quantised convolutions it is also offered channels last, between two Transposes that cancel
 those which onnxruntime puts around its convolutions.

@@ -1,6 +1,6 @@
 """The Where nodes of non-maximum suppression, whose masks come from comparing with a MaxPool.
 
-Where(mask, zeros_like(x), x) -> y        ai.poolsmith.Where(mask, 0, x) -> y
+Where(mask, zeros_like(x), x) -> y        NativeWhere(mask, 0, x) -> y
 
 onnxruntime's Where makes three passes over the data, which in such a graph rivals the pools.
 """
