@@ -6,7 +6,7 @@ from poolsmith.graph.loading import ModelSource, label_of, load_model, naming
 from poolsmith.graph.models import all_nodes, attributes_of, copy_model, required_inputs
 from poolsmith.graph.overwrites import require_safe_outputs
 from poolsmith.graph.saving import save_model, to_bytes, to_proto
-from poolsmith.graph.shapes import infer_shapes
+from poolsmith.graph.shapes.inference import infer_shapes
 
 __all__ = [
     "ModelSource",

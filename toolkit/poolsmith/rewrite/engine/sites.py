@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.graph.native_names import operator_name
-from poolsmith.graph.symbols import in_declared_symbols
+from poolsmith.graph.shapes.symbols import in_declared_symbols
 from poolsmith.graph.traversal import operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.ort_quirks.old_versions import old_deviations

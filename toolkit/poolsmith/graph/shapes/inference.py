@@ -15,7 +15,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
 from poolsmith.graph.protos import graph_protos, serialize
-from poolsmith.graph.stand_ins import substitute
+from poolsmith.graph.shapes.stand_ins import substitute
 
 _TypeAndShape = tuple[ir.TypeProtocol | None, ir.Shape | None]
 _UNKNOWN: _TypeAndShape = (None, None)
