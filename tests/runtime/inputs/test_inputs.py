@@ -136,7 +136,8 @@ VECTOR = chain("y = Abs(x)", x="float[3]")
         ({"z": np.ones(3, np.float32)}, "no input 'z'; it takes 'x'"),
         ({}, "no array for input 'x'"),
         ({"x": np.ones(4, np.float32)}, r"shape \[4\], but the model takes \[3\]"),
-        ({"x": np.ones(3)}, "is float64, but the model takes float32"),
+        ({"x": np.ones(3, np.uint8)}, "is uint8, but the model takes float32"),
+        ({"x": np.full(3, 1e300)}, "takes float32, which cannot hold 1e\\+300"),
     ],
 )
 def test_an_npz_that_does_not_fit(tmp_path, arrays, message):

@@ -1,22 +1,24 @@
 """Inputs for a model: the user's own, or seeded ones that follow how the graph uses them."""
 
 from poolsmith.runtime.inputs.declared import MAX_INPUT_BYTES, Feeds
-from poolsmith.runtime.inputs.samples import (
-    InputOptions,
-    Sample,
-    Skipped,
-    accepted_samples,
-    typical_feeds,
-)
-from poolsmith.runtime.inputs.supplied import InputSource
+from poolsmith.runtime.inputs.files import InputSource, Sources, input_files
+from poolsmith.runtime.inputs.generator import Aim
+from poolsmith.runtime.inputs.options import InputOptions, Sample, Skipped
+from poolsmith.runtime.inputs.samples import accepted_samples, supplied_feeds, typical_feeds
+from poolsmith.runtime.inputs.values import Edge
 
 __all__ = [
     "MAX_INPUT_BYTES",
+    "Aim",
+    "Edge",
     "Feeds",
     "InputOptions",
     "InputSource",
     "Sample",
     "Skipped",
+    "Sources",
     "accepted_samples",
+    "input_files",
+    "supplied_feeds",
     "typical_feeds",
 ]

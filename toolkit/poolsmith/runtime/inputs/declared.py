@@ -2,16 +2,26 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.specs import Array, Shape
 
-Feeds = Mapping[str, Array]
+Feeds = Mapping[str, Any]
+"""Arrays. A sequence is a list of them, and an optional input that is left out is None."""
 
 MAX_INPUT_BYTES = 2**30
 """The most that is generated for one sample."""
+
+
+class TensorSequence(list[Array]):
+    """The value of a sequence input."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *(self[0].shape if self else ())
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,9 @@ class Declared:
     name: str
     dtype: ir.DataType
     shape: Shape | None
+    is_optional: bool = False
+    is_sequence: bool = False
+    """Then the type and the shape are those of each item."""
 
     def allows(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
@@ -43,10 +56,13 @@ class Declared:
 
 
 def declare(value: ir.Value) -> Declared:
-    if not isinstance(value.type, ir.TensorType):
-        raise PoolsmithError(f"input '{value.name}' is not a tensor: only tensors can be fed")
+    outer = value.type
+    inner = outer.elem_type if isinstance(outer, ir.OptionalType) else outer
+    item = inner.elem_type if isinstance(inner, ir.SequenceType) else inner
+    if not isinstance(item, ir.TensorType):
+        raise PoolsmithError(f"input '{value.name}' holds no tensors: give it with --inputs")
     shape = None if value.shape is None else tuple(map(_dim, value.shape))
-    return Declared(str(value.name), value.type.dtype, shape)
+    return Declared(str(value.name), item.dtype, shape, inner is not outer, item is not inner)
 
 
 def require_known(names: Iterable[str], inputs: Iterable[str], origin: str) -> None:

@@ -49,6 +49,8 @@ _ORDERINGS = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 
 def role_of(value: ir.Value) -> Role:
     name = str(value.name).lower()
+    if not isinstance(value.type, ir.TensorType):
+        return Role(Use.DATA)
     if value.dtype is ir.DataType.BOOL:
         return Role(Use.MASK)
     uses = list(_uses(value))

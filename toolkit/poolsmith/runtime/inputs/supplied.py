@@ -1,71 +1,114 @@
-"""The user's own inputs, checked against the model."""
+"""The user's own arrays, fitted to the model's inputs."""
 
-import os
-import zipfile
-import zlib
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.lib.npyio import NpzFile
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import required_inputs
 from poolsmith.runtime.inputs.declared import (
     Declared,
     Feeds,
+    TensorSequence,
     declare,
     quoted,
     require_known,
     shape_text,
 )
+from poolsmith.runtime.inputs.files import Arrays, Stored
 from poolsmith.specs import Array
 
-InputSource = str | os.PathLike[str] | Feeds
-"""An .npz file or a mapping, with one array for each input."""
-
-_UNREADABLE = (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error)
+Note = Callable[[str], object]
 
 
-def read_feeds(source: InputSource, model: ir.Model, origin: str) -> Feeds:
-    """The arrays of `source`, which messages call `origin`."""
-    arrays = _read_npz(source) if isinstance(source, str | os.PathLike) else source
+def ignore(_: str) -> None:
+    """For a caller with nowhere to show a note."""
+
+
+def read_feeds(stored: Stored, model: ir.Model, note: Note) -> Feeds:
     inputs = {str(value.name): value for value in model.graph.inputs}
     required = [str(value.name) for value in required_inputs(model)]
-    require_known((name for name in arrays if name not in inputs), required, origin)
-    if missing := [name for name in required if name not in arrays]:
-        raise PoolsmithError(f"{origin}: no array for input {quoted(missing)}")
-    return {
-        name: _checked(np.asarray(array), declare(inputs[name]), origin)
-        for name, array in arrays.items()
-    }
-
-
-def _read_npz(path: str | os.PathLike[str]) -> Feeds:
+    arrays = by_name(stored.read(), required, stored, "input")
+    spare = [name for name in arrays if name not in inputs]
+    absent = {name: None for name in required if isinstance(inputs[name].type, ir.OptionalType)}
+    if missing := [name for name in required if name not in arrays and name not in absent]:
+        require_known(spare, required, stored.label)
+        raise PoolsmithError(f"{stored.label}: no array for input {quoted(missing)}")
+    if spare:
+        note(f"Ignored {quoted(spare)}: the model has no such input.")
     try:
-        with Path(path).open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except OSError as error:
-        raise PoolsmithError(f"cannot read {path}: {error.strerror or error}") from error
-    except _UNREADABLE as error:
+        given = (name for name in arrays if name in inputs)
+        return absent | {name: _fitted(arrays[name], inputs[name], note) for name in given}
+    except PoolsmithError as error:
+        raise PoolsmithError(f"{stored.label}: {error}") from error
+
+
+def by_name(
+    arrays: Arrays, names: Sequence[str], stored: Stored, side: str, *, by_position: bool = False
+) -> Mapping[str, Any]:
+    """Arrays that have no names of their own take the model's, in order."""
+    if isinstance(arrays, Mapping):
+        unnamed = list(arrays) == [f"arr_{index}" for index in range(len(arrays))]
+        in_order = stored.is_test_data_set or (unnamed and arrays)
+        if not by_position and not (in_order and not set(arrays) & set(names)):
+            return arrays
+        arrays = list(arrays.values())
+    if len(arrays) != len(names):
         raise PoolsmithError(
-            f"{path} is not an .npz file of plain arrays, as numpy.savez writes: {error}"
-        ) from error
+            f"{stored.label} holds {len(arrays)} array{'s' * (len(arrays) != 1)}, but the model's "
+            f"{side}s are {quoted(names)}: give one for each, by name"
+        )
+    return dict(zip(names, arrays, strict=True))
 
 
-def _checked(array: Array, declared: Declared, origin: str) -> Array:
+def as_array(given: Any, name: str) -> Array:
+    """Also of nested lists, and of a PyTorch tensor on any device."""
+    try:
+        return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+    except (ValueError, TypeError) as error:
+        raise PoolsmithError(f"'{name}' is not an array: {error}") from error
+
+
+def _fitted(given: Any, value: ir.Value, note: Note) -> Any:
+    if isinstance(value.type, ir.OpaqueType):
+        return given  # A map, which only onnxruntime can check.
+    declared = declare(value)
+    if given is None and declared.is_optional:
+        return None
+    if not declared.is_sequence:
+        return _tensor(given, declared, note)
+    if not isinstance(given, list | tuple) and not as_array(given, declared.name).ndim:
+        raise PoolsmithError(f"'{declared.name}' is one value, but the model takes a sequence")
+    return TensorSequence(_tensor(item, declared, note) for item in given)
+
+
+def _tensor(given: Any, declared: Declared, note: Note) -> Array:
+    array, name = as_array(given, declared.name), declared.name
     if not declared.allows(array.shape):
         raise PoolsmithError(
-            f"{origin}: '{declared.name}' has shape {shape_text(array.shape)}, "
+            f"'{name}' has shape {shape_text(array.shape)}, "
             f"but the model takes {shape_text(declared.shape or ())}"
         )
     if declared.dtype is ir.DataType.STRING and array.dtype.kind in "UO":
         return array
-    expected = declared.dtype.numpy()
-    if array.dtype.newbyteorder("=") != expected:
-        raise PoolsmithError(
-            f"{origin}: '{declared.name}' is {array.dtype.name}, "
-            f"but the model takes {expected.name}"
-        )
-    # onnxruntime would read another byte order as if it were the machine's own.
-    return np.asarray(array, expected, order="C")
+    wanted = declared.dtype.numpy()
+    if array.dtype.newbyteorder("=") == wanted:
+        # onnxruntime would read another byte order as if it were the machine's own.
+        return np.asarray(array, wanted, order="C")
+
+    is_typed = hasattr(given, "dtype")
+    # Bytes for a float input are more likely an image that was not scaled.
+    kinds = {"f": "f" if is_typed and array.itemsize == 1 else "fiu"}.get(wanted.kind, "iub")
+    problem = f"'{name}' is {array.dtype.name}, but the model takes {wanted.name}"
+    if wanted.kind not in "fiub" or array.dtype.kind not in (kinds if is_typed else "fiub"):
+        raise PoolsmithError(problem)
+    with np.errstate(all="ignore"):
+        cast = np.asarray(array, wanted, order="C")
+    lost = np.isfinite(cast) != np.isfinite(array) if wanted.kind == "f" else cast != array
+    if lost.any():
+        raise PoolsmithError(f"{problem}, which cannot hold {array[lost].flat[0]}")
+    if is_typed:
+        note(f"Input '{name}' was cast from {array.dtype.name} to {wanted.name}.")
+    return cast

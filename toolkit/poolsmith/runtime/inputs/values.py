@@ -14,6 +14,9 @@ Range = tuple[float, float]
 """Floats lie in [low, high); integers may reach both ends."""
 
 _RATES = (0.8, 1.25)
+_LARGE = 100
+"""exp overflows float32 at 89."""
+_OFFSET = 1000
 
 
 class Kind(StrEnum):
@@ -25,6 +28,15 @@ class Kind(StrEnum):
     UNIT = "in [0, 1)"
     """Logarithms and roots are defined."""
     TIES = "with ties"
+
+
+class Edge(StrEnum):
+    """Values that real data has now and then, and on which a careless formula breaks."""
+
+    LARGE = "large values"
+    ZERO = "a zero vector"
+    MASKED = "a fully masked row"
+    OFFSET = "a large mean"
 
 
 def draw(
@@ -56,6 +68,29 @@ def draw(
         if within is None and role.use is Use.LENGTH and values.size > 1:
             values.flat[0] = longest  # Models size their masks by the longest row.
     return np.asarray(values, dtype.numpy())
+
+
+def at_edge(signed: Array, edge: Edge, role: Role) -> Array | None:
+    """A signed sample's values pushed to the edge, unless it has no meaning for this input."""
+    if not signed.size:
+        return None
+    values = signed.copy()
+    if edge is Edge.MASKED and role.use is Use.MASK and values.ndim:
+        # Either of 0 and 1 may mean "hidden".
+        rows = values.reshape(-1, values.shape[-1])
+        rows[-1], rows[0] = 1, 0
+    elif edge is Edge.MASKED and role.use is Use.LENGTH and values.size > 1:
+        values.flat[-1] = 0
+    elif edge is Edge.MASKED or role.use is not Use.DATA or values.dtype.kind != "f":
+        return None
+    elif edge is Edge.LARGE:
+        values.flat[:2] = 1.5, -1.5
+        values *= _LARGE
+    elif edge is Edge.OFFSET:
+        values += _OFFSET
+    else:
+        values[0 if values.ndim > 1 else ...] = 0
+    return values
 
 
 def _floats(
