@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.lib.npyio import NpzFile
 
 from poolsmith.errors import PoolsmithError
@@ -67,7 +67,9 @@ def stored_samples(sources: Sources, side: str = "input") -> list[Stored]:
     """Every sample of `sources`. Of a model-zoo folder, `side` is "input" or "output"."""
     if sources is None:
         return []
-    listed = sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
+    listed = (
+        sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
+    )
     found: list[Stored] = []
     for number, source in enumerate(listed, start=1):
         if not isinstance(source, str | os.PathLike):

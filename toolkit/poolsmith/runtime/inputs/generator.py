@@ -96,10 +96,14 @@ class Generator:
             rows = [row for row in aim.rows if row < (self._roles[name].rows or 0)]
             feeds[name] = np.resize(np.array([rows[0], *rows], feeds[name].dtype), shapes[name])
         if indices:
-            yield Sample(f"{label}: {_sizes_text(shapes)}", feeds.copy)
+            yield Sample(f"{label}: {_sizes_text(shapes)}", feeds.copy, is_aimed=True)
         longer = next(self.shapes([Plan(1, aim.rows[0] + 1)]))
         if aim.is_by_position and longer != shapes and self.bytes(longer) < _MOST_AIMED_BYTES:
-            yield Sample(f"{label}: {_sizes_text(longer)}", partial(self._draw, longer, Kind.SIGNED))
+            yield Sample(
+                f"{label}: {_sizes_text(longer)}",
+                partial(self._draw, longer, Kind.SIGNED),
+                is_aimed=True,
+            )
 
     def _draw(self, shapes: Shapes, kind: Kind) -> Feeds:
         rng = np.random.default_rng([self._seed, list(Kind).index(kind)])
@@ -109,7 +113,9 @@ class Generator:
             if i.is_optional and kind is Kind.TIES:
                 return None
             role, within = self._roles[i.name], self._ranges.get(i.name)
-            tensor = partial(draw, i, shapes[i.name], role, kind, rng, within=within, longest=longest)
+            tensor = partial(
+                draw, i, shapes[i.name], role, kind, rng, within=within, longest=longest
+            )
             if i.is_sequence:
                 return TensorSequence(tensor() for _ in range(_SEQUENCE_ITEMS))
             return tensor()

@@ -40,6 +40,7 @@ class Sample:
     label: str
     feeds: Callable[[], Feeds] = field(repr=False)
     edge: Edge | None = None
+    is_aimed: bool = False
 
 
 @dataclass(frozen=True)
