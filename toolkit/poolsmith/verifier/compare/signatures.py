@@ -50,7 +50,7 @@ class Signatures:
         called = model.functions.get(node.op_identifier())
         return (
             node.op_identifier(),
-            _since_version(node.domain, node.op_type, version),
+            since_version(node.domain, node.op_type, version),
             tuple((name, self._attribute(attr, model, scope)) for name, attr in attributes),
             called and self._graph(called.graph, model, called.graph),
             called and repr(called.attributes),
@@ -114,7 +114,7 @@ def _digest(tensor: ir.TensorProtocol) -> int:
 
 
 @cache
-def _since_version(domain: str, op_type: str, opset: int) -> int:
+def since_version(domain: str, op_type: str, opset: int) -> int:
     """The opset in which the operator last changed."""
     if not onnx.defs.has(op_type, opset, domain):
         return opset

@@ -13,6 +13,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
 from poolsmith.runtime.inputs.declared import shape_text
 from poolsmith.verifier.compare.pairing import Pairing
+from poolsmith.verifier.compare.signatures import since_version
 from poolsmith.verifier.compare.tensors import Comparison, compare
 from poolsmith.verifier.explain.location import heat_map, locate
 from poolsmith.verifier.model_under_test import GraphSlice, is_numpy_type
@@ -62,20 +63,29 @@ def _info(node: ir.Node | None) -> NodeInfo | None:
     return NodeInfo.of(node) if node else None
 
 
-def _node_changes(a: ir.Node, b: ir.Node, pairing: Pairing) -> Iterator[str]:
+def attribute_changes(a: ir.Node, b: ir.Node) -> Iterator[str]:
+    """Between different operators, only of the attributes that both have."""
     attributes_a, attributes_b = _with_defaults(a), _with_defaults(b)
-    names = attributes_a | attributes_b
+    for name in attributes_a | attributes_b:
+        one, other = attributes_a.get(name), attributes_b.get(name)
+        comparable = a.op_type == b.op_type or (one is not None and other is not None)
+        if comparable and not isinstance(one, ir.Graph) and _text(one) != _text(other):
+            yield f"{name}: {_text(one)} in A, {_text(other)} in B"
+
+
+def _node_changes(a: ir.Node, b: ir.Node, pairing: Pairing) -> Iterator[str]:
     if a.op_type != b.op_type:
         yield f"operator: {a.op_type} in A, {b.op_type} in B"
-    for name in names:
-        one, other = attributes_a.get(name), attributes_b.get(name)
-        both_set = one is not None and other is not None
-        if isinstance(one, ir.Graph) and isinstance(other, ir.Graph):
-            yield from _subgraph_changes(name, one, other, pairing)
-        elif (both_set or a.op_type == b.op_type) and _text(one) != _text(other):
-            yield f"{name}: {_text(one)} in A, {_text(other)} in B"
+    yield from attribute_changes(a, b)
     if a.op_type != b.op_type:
         return
+    opsets = [node.graph.opset_imports.get(node.domain) if node.graph else None for node in (a, b)]
+    if len({since_version(a.domain, a.op_type, opset) for opset in opsets if opset}) > 1:
+        yield f"opset: {opsets[0]} in A, {opsets[1]} in B, and {a.op_type} changed between them"
+    attributes_b = attributes_of(b)
+    for name, one in attributes_of(a).items():
+        if isinstance(one, ir.Graph) and isinstance(other := attributes_b.get(name), ir.Graph):
+            yield from _subgraph_changes(name, one, other, pairing)
     for index, (theirs, ours) in enumerate(zip_longest(a.inputs, b.inputs)):
         if change := _input_change(theirs, ours, pairing):
             yield f"input {index}: {change}"
