@@ -39,6 +39,7 @@ class Machine:
 
     def install(self, monkeypatch):
         monkeypatch.setattr(time, "perf_counter", lambda: self.now)
+        monkeypatch.setattr(time, "thread_time", lambda: self.now)
         monkeypatch.setattr(Workload, "profile", lambda _, *a, **k: self.profile(*a, **k))
         monkeypatch.setattr(Workload, "contender", lambda _, *a, **k: self.contender(*a, **k))
         return self
@@ -47,7 +48,7 @@ class Machine:
         self.now += 0.5
         return Profile(tuple(self._steps(model, library)))
 
-    def contender(self, model, *, library=True):
+    def contender(self, model, *, library=True, provider=None):
         steps = list(self._steps(model, library))
         return self.runs_in(
             sum(step.seconds + self.hidden_costs.get(step.op, 0) / 1000 for step in steps)

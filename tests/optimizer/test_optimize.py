@@ -9,7 +9,8 @@ import pytest
 
 import poolsmith
 from poolsmith import PoolsmithError, convert, optimize
-from poolsmith.optimizer import UnverifiedError, optimization, screening
+from poolsmith.optimizer import UnverifiedError, optimization
+from poolsmith.optimizer.screening import candidates
 from poolsmith.verifier import Verdict
 from tests.graph.builders import computes_like_weighted_model, parse, save_external
 from tests.optimizer.machine import pooled_model
@@ -149,12 +150,12 @@ def test_an_optimised_model_can_go_back_to_stock(machine, native_cost, stock_onl
 
 
 def test_a_wrong_rewrite_is_not_written(machine, monkeypatch, tmp_path):
-    def apply_wrongly(model, rewrites, apply=screening.apply_rewrites):
+    def apply_wrongly(model, rewrites, apply=candidates.rewritten):
         result = apply(model, rewrites)
         result.graph[1].attributes.add(ir.AttrInt64("count_include_pad", 1))
         return result
 
-    monkeypatch.setattr(screening, "apply_rewrites", apply_wrongly)
+    monkeypatch.setattr(candidates, "rewritten", apply_wrongly)
     with pytest.raises(UnverifiedError, match="'pool'"):
         optimize(pooled_model(), tmp_path / "out.onnx")
     assert not any(tmp_path.iterdir())

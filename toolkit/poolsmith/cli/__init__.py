@@ -4,7 +4,7 @@ Each command imports what it needs when it runs, so that `--help` and `lib` answ
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -17,24 +17,34 @@ from poolsmith.cli.inspect import inspect
 from poolsmith.cli.layer import layer
 from poolsmith.cli.lib import lib
 from poolsmith.cli.optimize import optimize
-from poolsmith.cli.output import complain
+from poolsmith.cli.output import complain, say_json_error
 from poolsmith.cli.supervisor import supervise
 from poolsmith.cli.verify import verify
 from poolsmith.errors import PoolsmithError
 
 
 @contextmanager
-def _failures_reported() -> Iterator[None]:
+def _failures_reported(arguments: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except PoolsmithError as error:
-        complain(str(error))
+        complain(str(error), arguments)
         sys.exit(2)
+    except (typer.Exit, typer.Abort):
+        raise
+    except Exception as error:  # Bad usage, which Typer goes on to show, or a fault of ours.
+        say_json_error(getattr(error, "format_message", error.__repr__)(), arguments)
+        raise
 
 
 class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self._arguments = tuple(args)
+        with _failures_reported(self._arguments):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
-        with _failures_reported():
+        with _failures_reported(self._arguments):
             return super().invoke(ctx)
 
 
@@ -66,13 +76,18 @@ def _root(
 ) -> None:
     """Make the pooling and reduce nodes of an ONNX model fast on a CPU, and prove it unchanged.
 
-    Exit status: 0 done or equal, 1 the models differ, 2 bad usage or input, 3 nothing was proved.
+    Exit status: 0 done or equal, 1 the models differ, 2 bad usage or input, 3 nothing was proved,
+    4 below the required speed-up.
     """
+
+
+def _run() -> None:
+    app(prog_name="poolsmith")
 
 
 def main() -> None:
     # Build scripts call `lib` often, and Typer's parsing alone would double its time.
     if sys.argv[1:] == ["lib"]:
-        with _failures_reported():
+        with _failures_reported(()):
             return lib()
-    sys.exit(supervise(lambda: app(prog_name="poolsmith")))
+    sys.exit(supervise(_run))

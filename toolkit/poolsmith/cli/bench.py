@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import milliseconds, say, say_json, table, workload_text
+from poolsmith.cli.output import say, say_json, table, warn
+from poolsmith.runtime.wording import milliseconds, workload_text
 
 
 def bench(
@@ -15,6 +16,9 @@ def bench(
     library: Annotated[
         bool, typer.Option(help="Run our operators on our kernels, or on their stock bodies.")
     ] = True,
+    provider: Annotated[
+        str, typer.Option(metavar="NAME", help="The execution provider of B, or of A alone.")
+    ] = "CPUExecutionProvider",
     budget: options.Budget = None,
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
@@ -36,7 +40,9 @@ def bench(
         seed=seed,
         library=library,
         budget=budget,
+        provider=provider,
     )
+    warn(*result.warnings)
     if json:
         say_json(result.to_dict())
         return
@@ -47,6 +53,8 @@ def bench(
     ]
     say(*table([("model", "median", "fastest", "slowest"), *rows], right={1, 2, 3}), "")
     say(f"{result.trials} sessions each, at {workload_text(result.shapes, threads)}.")
+    if (last := result.b or result.a).provider != "CPUExecutionProvider":
+        say(f"{'B' if result.b else 'It'} ran on {last.provider}.")
     if speedup := result.speedup:
         verdict = "faster" if speedup.low > 1 else "slower" if speedup.high < 1 else "within noise"
         say(f"B runs at {speedup} the speed of A: {verdict}.")

@@ -7,21 +7,35 @@ from typing import Annotated, Literal
 import typer
 
 from poolsmith.cli import options
+from poolsmith.cli.output import destination, tell
 
 
 def convert(
     model: options.Model,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The file to write. Its extension is its format.")
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="The file to write, in the format of its extension, or - for standard output.",
+        ),
     ],
     to: Annotated[
         Literal["native", "stock"], typer.Option(help="Onto our operators, or back off them.")
     ] = "native",
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Replay what `optimize` chose.")
+    ] = None,
+    passes: options.Passes = None,
+    skip: options.Skip = None,
 ) -> None:
-    """Move every eligible site, with no timing and no verification."""
-    from poolsmith.graph import require_writable, save_model
+    """Move every eligible site, or replay a plan, with no timing and no verification."""
     from poolsmith.rewrite import convert_source
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.
-    require_writable(output)
-    save_model(convert_source(model, to), output)
+    conversion = convert_source(
+        model, to, output=output, plan=plan, passes=options.importable(passes), skip=skip
+    )
+    changes = ", ".join(conversion.changes) or "changed nothing"
+    tell(f"{changes}; wrote {destination(output)}")

@@ -6,16 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import (
-    counted,
-    milliseconds,
-    percent,
-    progress,
-    say,
-    say_json,
-    shape_text,
-    workload_text,
-)
+from poolsmith.cli.output import progress, say, say_json
+from poolsmith.runtime.wording import counted, milliseconds, percent, shape_text, workload_text
 
 if TYPE_CHECKING:
     from poolsmith.optimizer import InspectResult, SiteReport
@@ -24,6 +16,7 @@ if TYPE_CHECKING:
 def inspect(
     model: options.Model,
     run: Annotated[bool, typer.Option(help="Profile the model, or only read it.")] = True,
+    skip: options.Skip = None,
     budget: options.Budget = None,
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
@@ -45,6 +38,7 @@ def inspect(
             seed=seed,
             run=run,
             budget=budget,
+            skip=skip,
             progress=show,
         )
     if json:
@@ -64,6 +58,8 @@ def _site(site: "SiteReport") -> Iterator[str]:
     )
     shapes = f"{shape_text(site.input_shape)} -> {shape_text(site.output_shape)}"
     details = ["  ".join([shapes, *attributes]), site.decision]
+    if site.nodes:
+        details.append(f"nodes: {' '.join(site.nodes)}")
     if site.kernel:
         details.append(f"kernel{'' if site.operator else ' if native'}: {site.kernel}")
     details += (f"warning: {warning}" for warning in site.warnings)

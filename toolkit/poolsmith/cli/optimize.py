@@ -1,35 +1,35 @@
 """`poolsmith optimize`"""
 
+import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import (
-    complain,
-    milliseconds,
-    percent,
-    progress,
-    say,
-    say_json,
-    table,
-    workload_text,
-)
+from poolsmith.cli.output import destination, progress, say, say_json, table, tell, warn
 from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.wording import percent
 
 if TYPE_CHECKING:
     from poolsmith.optimizer import OptimizeResult
 
 _MOST_ROWS = 12
+_TOO_SLOW = 4
 
 
 def optimize(
     model: options.Model,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="The file to write. Default: NAME.optimized.onnx."),
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="The file to write, or - for standard output. Default: NAME.optimized.onnx.",
+        ),
     ] = None,
     stock_only: Annotated[
         bool, typer.Option("--stock-only", help="Use no operator that needs the library.")
@@ -37,6 +37,16 @@ def optimize(
     min_gain: Annotated[
         str, typer.Option(metavar="GAIN", help="What the library must add, as 2% or as 0.02.")
     ] = "2%",
+    require_speedup: Annotated[
+        float | None,
+        typer.Option(metavar="RATIO", help="Below this speed-up, write nothing and exit 4."),
+    ] = None,
+    save_plan: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Also write the choices, for `convert --plan`."),
+    ] = None,
+    passes: options.Passes = None,
+    skip: options.Skip = None,
     budget: options.Budget = None,
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
@@ -48,47 +58,69 @@ def optimize(
 ) -> None:
     """Measure, keep the rewrites that win, verify, and write."""
     from poolsmith import optimizer
-    from poolsmith.graph import require_writable, write_atomically
     from poolsmith.verifier import describe
 
-    output = output or model.parent / f"{model.stem}.optimized.onnx"
-    if report:
-        require_writable(report)
-    failure = None
+    output = output or str(model.parent / f"{model.stem}.optimized.onnx")
+    if json and output == "-":
+        raise PoolsmithError("--json and `-o -` cannot share standard output")
+    failure, status = None, 0
     try:
         with progress() as show:
             result = optimizer.optimize(
                 model,
                 output,
                 inputs=inputs,
-                shapes=options.parse_shapes(shape),
+                shapes=options.parse_shape_sets(shape),
                 ranges=options.parse_ranges(ranges),
                 threads=threads,
                 seed=seed,
                 stock_only=stock_only,
                 min_gain=_parse_gain(min_gain),
                 budget=budget,
+                passes=options.importable(passes),
+                skip=skip,
+                require_speedup=require_speedup,
+                save_plan=save_plan,
+                report=report,
                 progress=show,
             )
     except optimizer.UnverifiedError as error:
-        result, failure = error.result, error.verification
+        result, status = error.result, error.verification.exit_code
+        failure = f"nothing was written, as verification failed.\n{describe(error.verification)}"
+    except optimizer.TooSlowError as error:
+        result, status, failure = error.result, _TOO_SLOW, f"nothing was written, as {error}"
 
     if json:
-        say_json({"output": str(output) if failure is None else None} | result.to_dict())
-    elif failure is None:
-        say(*_site_table(result), "", *table(_facts(result).items()), "", *_closing(result, output))
-    if report:
-        write_atomically(report, _page(result, model))
-    if failure is not None:
-        complain(f"{model}: nothing was written, as verification failed.\n{describe(failure)}")
-        raise typer.Exit(failure.exit_code)
+        outcome = {"output": None, "error": failure} if failure else {"output": output}
+        say_json(outcome | result.to_dict())
+    elif status in (0, _TOO_SLOW):
+        with redirect_stdout(sys.stderr if output == "-" else sys.stdout):
+            say(*_findings(result), *(() if failure else _closing(result, output)))
+    warn(*result.warnings)
+    if failure:
+        tell(f"{model}: {failure}")
+        raise typer.Exit(status)
 
 
 def _parse_gain(text: str) -> float:
     try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        gain = float(text.removesuffix("%"))
     except ValueError as error:
         raise PoolsmithError(f"--min-gain takes 2% or 0.02, got '{text}'") from error
+    if text.endswith("%"):
+        return gain / 100
+    if gain >= 1:
+        warn(f"--min-gain {text} means {gain:.0%}. For {gain:g}%, write --min-gain {gain:g}%")
+    return gain
+
+
+def _findings(result: "OptimizeResult") -> Iterator[str]:
+    from poolsmith.optimizer.summary import facts_of
+
+    if result.passes:
+        yield from table([("pass", "outcome"), *((p.name, p.decision) for p in result.passes)])
+        yield ""
+    yield from (*_site_table(result), "", *table(facts_of(result).items()))
 
 
 def _site_table(result: "OptimizeResult") -> list[str]:
@@ -106,51 +138,17 @@ def _site_table(result: "OptimizeResult") -> list[str]:
     return lines + [f"warning: '{name}': {warning}" for warning, name in warned.items()]
 
 
-def _facts(result: "OptimizeResult") -> dict[str, str]:
-    verification = result.verification
-    facts = {
-        "measured at": workload_text(result.shapes, result.threads),
-        "before": milliseconds(result.before_ms),
-        "after": milliseconds(result.after_ms),
-        "speed-up": result.speedup,
-        "stock only": result.needs_library and result.stock_speedup,
-        "no library": result.fallback_speedup,
-    }
-    if verification is not None:
-        facts["largest error"] = f"{verification.max_error:.2g}. {verification.summary}"
-    return {label: str(fact) for label, fact in facts.items() if fact}
-
-
-def _closing(result: "OptimizeResult", output: Path) -> Iterator[str]:
+def _closing(result: "OptimizeResult", output: str) -> Iterator[str]:
+    yield ""
     if result.verification is not None:
         yield from (f"note: {note}" for note in result.verification.notes)
+    wrote = f"Wrote {destination(output)}"
     if not result.changed:
-        yield f"Nothing was a clear gain. Wrote {output} with the graph unchanged."
+        yield f"Nothing was a clear gain. {wrote} with the graph unchanged."
     elif not result.needs_library:
-        yield f"Wrote {output}. It is plain ONNX and needs no library."
+        yield f"{wrote}. It is plain ONNX and needs no library."
     else:
-        yield f"Wrote {output}. To load it on the fast kernels:"
+        yield f"{wrote}. To load it on the fast kernels:"
     if result.needs_library:
         yield "    import poolsmith"
-        yield f"    session = poolsmith.session({str(output)!r})"
-
-
-def _page(result: "OptimizeResult", model: Path) -> str:
-    from poolsmith.reports import SiteTiming, optimize_page
-
-    def in_ms(share: float | None) -> float | None:
-        return None if share is None else share * result.before_ms
-
-    sites = [
-        SiteTiming(s.names[0], s.op, s.decision, in_ms(s.share), in_ms(s.after_share), s.count)
-        for s in result.sites
-    ]
-    summary = f"Speed-up: {result.speedup}." if result.speedup else "Nothing was a clear gain."
-    facts = {label.capitalize(): fact for label, fact in _facts(result).items()}
-    return optimize_page(
-        model=str(model),
-        summary=summary,
-        facts=facts,
-        sites=sites,
-        verification=result.verification,
-    )
+        yield f"    session = poolsmith.session({'path' if output == '-' else repr(output)})"

@@ -1,5 +1,7 @@
 """The arguments and options that several commands share."""
 
+import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,7 @@ MAX_THREADS = 1024
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.")]
 Inputs = Annotated[
     list[Path] | None,
-    typer.Option("--inputs", metavar="FILE.npz", help="Sample inputs, by name. Repeatable."),
+    typer.Option("--inputs", metavar="PATH", help="Samples: .npz, .npy, .json, .pb or a folder. Repeatable."),
 ]
 Shapes = Annotated[
     list[str] | None,
@@ -24,7 +26,7 @@ Ranges = Annotated[
 ]
 Budget = Annotated[
     float | None,
-    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: 18 to 180."),
+    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: 18 to 100."),
 ]
 Threads = Annotated[
     int, typer.Option("--threads", min=1, max=MAX_THREADS, help="onnxruntime's intra-op threads.")
@@ -34,6 +36,39 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page of details.")
 ]
+Skip = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--skip", metavar="PATTERN", help="Leave out a rule, or nodes by a glob. Repeatable."
+    ),
+]
+Passes = Annotated[
+    list[str] | None,
+    typer.Option("--pass", metavar="MODULE:NAME", help="Another rewrite to run. Repeatable."),
+]
+
+
+def importable(passes: list[str] | None) -> list[str] | None:
+    """Lets a pass come from the working directory, without hiding any installed package."""
+    if passes:
+        sys.path.append(str(Path.cwd()))
+    return passes
+
+
+def parse_shape_sets(shapes: list[str] | None) -> list[dict[str, tuple[int, ...]]]:
+    """An input's second shape belongs to the second set. A single one belongs to all."""
+    by_input = defaultdict(list)
+    for text in shapes or ():
+        for name, shape in parse_shapes([text]).items():
+            by_input[name].append(shape)
+    count = max(map(len, by_input.values()), default=0)
+    for name, given in by_input.items():
+        if len(given) not in (1, count):
+            raise PoolsmithError(f"--shape: give '{name}' once or {count} times, not {len(given)}")
+    return [
+        {name: given[index % len(given)] for name, given in by_input.items()}
+        for index in range(count)
+    ]
 
 
 def parse_shapes(shapes: list[str] | None) -> dict[str, tuple[int, ...]]:

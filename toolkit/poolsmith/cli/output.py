@@ -4,9 +4,11 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from poolsmith.runtime.wording import milliseconds as milliseconds
 
 _SECONDS_BETWEEN_LOG_LINES = 3
 
@@ -22,10 +24,26 @@ def say(*lines: str) -> None:
         print(printable(line))
 
 
-def complain(message: str) -> None:
-    """Errors, on standard error."""
+def tell(message: str) -> None:
+    """Whatever is not a result, on standard error."""
     for line in f"poolsmith: {message}".split("\n"):
         print(printable(line), file=sys.stderr)
+
+
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")
+
+
+def complain(message: str, arguments: Collection[str] | None = None) -> None:
+    """Why the command with these arguments failed. By default it is that of this process."""
+    tell(message)
+    say_json_error(message, sys.argv if arguments is None else arguments)
+
+
+def say_json_error(message: str, arguments: Collection[str]) -> None:
+    if "--json" in arguments:
+        say_json({"error": message})
 
 
 @contextmanager
@@ -53,6 +71,10 @@ def say_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def destination(output: str) -> str:
+    return "to standard output" if output == "-" else printable(output)
+
+
 def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> list[str]:
     """Lines of aligned columns. Those numbered in `right` align right."""
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -64,26 +86,3 @@ def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> list
         ).rstrip()
         for row in cells
     ]
-
-
-def milliseconds(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    return f"{value:.{max(0, 2 - math.floor(math.log10(value))) if value >= 1e-3 else 3}f} ms"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def shape_text(shape: Sequence[object] | None) -> str:
-    sizes = ("?" if size is None else str(size) for size in shape or ())
-    return "?" if shape is None else f"[{','.join(sizes)}]"
-
-
-def workload_text(shapes: Mapping[str, Sequence[int]], threads: int) -> str:
-    inputs = [f"{name} {shape_text(shape)}" for name, shape in shapes.items()]
-    return ", ".join([*inputs, counted(threads, "thread")])

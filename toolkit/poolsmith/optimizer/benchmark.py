@@ -6,10 +6,12 @@ from typing import Any
 
 from poolsmith.graph import ModelSource, label_of, load_model, naming
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.workload import Inputs, Ranges, Shapes, Workload, calls_library
+from poolsmith.optimizer.workload import Inputs, Ranges, Shapes, Workload, calls_library, runs_natively
 from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.statistics import Speedup
-from poolsmith.runtime.timing import Race
+from poolsmith.runtime.sessions import CPU, require_provider
+from poolsmith.runtime.library import has_library
+from poolsmith.runtime.host import thread_warnings
 
 _TRIALS = 8
 
@@ -23,6 +25,7 @@ class Timing:
     low_ms: float
     """The fastest session's median."""
     high_ms: float
+    provider: str = CPU
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class BenchResult:
     trials: int
     shapes: dict[str, tuple[int, ...]]
     threads: int
+    warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -50,24 +54,39 @@ def bench(
     seed: int = 0,
     library: bool = True,
     budget: float | None = None,
+    provider: str = CPU,
 ) -> BenchResult:
-    """Times `a`, in turns with `b` if there is one. Unless `library`, stock bodies stand in."""
+    """Times `a`, in turns with `b` if there is one. Unless `library`, stock bodies stand in.
+
+    `provider` is the execution provider of `b`, or of `a` if it is alone.
+    """
     started = time.perf_counter()
+    require_provider(provider)
     sources = {"a": a} if b is None else {"a": a, "b": b}
+    providers = {"a": provider} if b is None else {"a": CPU, "b": provider}
     models = {name: load_model(source) for name, source in sources.items()}
     with naming(a):
         workload = Workload.of(models["a"], InputOptions(inputs, shapes, ranges, seed), threads)
     if b is not None:
         with naming(b):
             Workload.of(models["b"], InputOptions(workload.feed), threads)
-    race = Race({name: workload.contender(m, library=library) for name, m in models.items()})
-    race.run(Budget.of(budget, started, workload).deadline, lambda: False, _TRIALS)
+    # Our kernels would pull their nodes off another provider.
+    native = {n: library and providers[n] == CPU and runs_natively(m) for n, m in models.items()}
+    contenders = {
+        name: workload.contender(model, library=native[name], provider=providers[name])
+        for name, model in models.items()
+    }
+    race = workload.race(contenders, provider=provider)
+    race.run(Budget.of(budget, started, [workload]).deadline, lambda: False, _TRIALS)
 
     def timing(name: str) -> Timing:
         times = race.seconds_by_trial(name)
         median, low, high = (1000 * each for each in (race.seconds(name), min(times), max(times)))
-        native = library and calls_library(models[name])
-        return Timing(label_of(sources[name]), native, median, low, high)
+        return Timing(label_of(sources[name]), native[name], median, low, high, providers[name])
 
     second, speedup = (None, None) if b is None else (timing("b"), race.speedup("a", "b"))
-    return BenchResult(timing("a"), second, speedup, len(race.trials), workload.shapes, threads)
+    warnings = thread_warnings(threads)
+    if library and not has_library() and any(map(calls_library, models.values())):
+        warnings += ("the native kernels are missing, so our operators ran on their stock bodies",)
+    trials = len(race.trials)
+    return BenchResult(timing("a"), second, speedup, trials, workload.shapes, threads, warnings)

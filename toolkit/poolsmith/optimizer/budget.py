@@ -1,15 +1,16 @@
 """How long measuring may take."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.optimizer.workload import Workload
 
-# The default allows for this many sessions and runs, within these bounds.
-_SESSIONS, _RUNS = 15, 120
-_LEAST_SECONDS, _MOST_SECONDS = 18.0, 180.0
+# The default allows for this many sessions or runs at each size, within these bounds.
+_SESSIONS, _RUNS = 20, 250
+_LEAST_SECONDS, _MOST_SECONDS = 18.0, 100.0
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,10 @@ class Budget:
     """On the clock of `time.perf_counter`."""
 
     @classmethod
-    def of(cls, seconds: float | None, started: float, workload: Workload) -> Self:
+    def of(cls, seconds: float | None, started: float, workloads: Sequence[Workload]) -> Self:
         """The default grows for a model that is slow to open or to run."""
         if seconds is None:
-            needed = _SESSIONS * workload.open_seconds + _RUNS * workload.run_seconds
+            needed = sum(max(_SESSIONS * w.open_seconds, _RUNS * w.run_seconds) for w in workloads)
             seconds = min(max(_LEAST_SECONDS, needed), _MOST_SECONDS)
         if not seconds > 0:
             raise PoolsmithError(f"the budget must be a positive number of seconds, got {seconds}")
@@ -35,3 +36,6 @@ class Budget:
         """A part of what is left. Whatever it does not use stays with the rest."""
         now = time.perf_counter()
         return type(self)(now + fraction * max(0.0, self.deadline - now))
+
+    def extended(self, seconds: float) -> Self:
+        return type(self)(self.deadline + seconds)

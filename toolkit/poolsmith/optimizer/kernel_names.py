@@ -8,7 +8,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of, copy_model, infer_shapes
 from poolsmith.operators import DOMAIN
-from poolsmith.optimizer.plans import origins_of
+from poolsmith.optimizer.screening import origins_of
 from poolsmith.rewrite import Rewrite, Site, apply_rewrites, default_rewrites, without_overlaps
 from poolsmith.runtime.profile import origin_of
 from poolsmith.runtime.single_node import kernel_name

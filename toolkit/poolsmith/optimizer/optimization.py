@@ -1,183 +1,162 @@
-"""`optimize`: measure, keep the rewrites that win, verify."""
+"""`optimize`: measure, keep the rewrites that win, verify, write."""
 
-import json
-import os
+import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import (
     ModelSource,
     copy_model,
+    label_of,
     load_model,
     naming,
-    require_writable,
-    save_model,
-    to_proto,
+    require_safe_outputs,
+    write_atomically,
 )
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.screening import Screen
-from poolsmith.optimizer.selection import Choice, PlanSelector
-from poolsmith.optimizer.site_reports import SiteReport, site_reports
+from poolsmith.optimizer.results import OptimizeResult, TooSlowError, UnverifiedError
+from poolsmith.optimizer.summary import page_of
+from poolsmith.optimizer.tuning import Tuner
 from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes, Workload, calls_library
-from poolsmith.rewrite import Rewrite, convert_graph, find_sites
+from poolsmith.rewrite import FilePath, Passes, Patterns, Result, Skips, file_for, load_passes
+from poolsmith.runtime import host
 from poolsmith.runtime.inputs import InputOptions
-from poolsmith.runtime.statistics import Speedup
+from poolsmith.runtime.library import has_library
+from poolsmith.runtime.sessions import ort
 from poolsmith.verifier import VerifyResult, verify_graphs
 
 DEFAULT_MIN_GAIN = 0.02
 
-
-@dataclass(frozen=True)
-class OptimizeResult:
-    changed: bool
-    needs_library: bool
-    """Whether the speed-up depends on the library. The model runs without it either way."""
-    before_ms: float
-    after_ms: float
-    speedup: Speedup | None
-    """None if the graph is unchanged."""
-    stock_speedup: Speedup | None
-    """That of the best plan in stock operators alone, if it was a gain."""
-    fallback_speedup: Speedup | None
-    """Without the library. Measured only if onnxruntime then runs other steps than the source's."""
-    sites: tuple[SiteReport, ...]
-    verification: VerifyResult | None
-    """None if the graph is unchanged."""
-    shapes: dict[str, tuple[int, ...]]
-    threads: int
-    seconds: float
-    _graph: ir.Model = field(repr=False)
-
-    @cached_property
-    def model(self) -> onnx.ModelProto:
-        """The result, with all its weights in memory."""
-        return to_proto(self._graph)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the result. External weights are streamed, not loaded."""
-        save_model(self._graph, path)
-
-    def to_dict(self) -> dict[str, Any]:
-        document = {k: v for k, v in vars(self).items() if k not in ("_graph", "model")}
-        speedups = {k: asdict(v) for k, v in document.items() if isinstance(v, Speedup)}
-        verification = None if self.verification is None else self.verification.to_dict()
-        sites = [asdict(site) for site in self.sites]
-        return document | speedups | {"sites": sites, "verification": verification}
-
-
-class UnverifiedError(PoolsmithError):
-    """The faster model was not shown to compute what its source does, so nothing was written."""
-
-    def __init__(self, result: OptimizeResult, verification: VerifyResult) -> None:
-        super().__init__(f"the result failed verification. {verification.summary}")
-        self.result = result
-        self.verification = verification
+_NO_LIBRARY = (
+    "the native kernels are missing, so only stock rewrites were tried: to get them, "
+    "install a poolsmith wheel, or install a C++ compiler and then poolsmith again"
+)
 
 
 def optimize(
     model: ModelSource,
-    output: str | os.PathLike[str] | None = None,
+    output: FilePath | None = None,
     *,
     inputs: Inputs = None,
-    shapes: Shapes = None,
+    shapes: Shapes | Sequence[Shapes] = None,
     ranges: Ranges = None,
     threads: int = 1,
     seed: int = 0,
     stock_only: bool = False,
     min_gain: float = DEFAULT_MIN_GAIN,
     budget: float | None = None,
+    passes: Passes = None,
+    skip: Patterns = None,
+    require_speedup: float | None = None,
+    save_plan: FilePath | None = None,
+    report: FilePath | None = None,
     progress: Progress = lambda _: None,
 ) -> OptimizeResult:
     """The fastest form of `model` that was measured and verified. It is saved to `output`, if any.
 
-    Our operators must beat the best stock form by `min_gain`, a fraction. `budget` is the seconds
-    that measuring may take; verification comes on top. Raises `UnverifiedError` rather than
-    return a model that differs from its source.
+    It is tuned on the first of `inputs` or `shapes`, and is no slower on the others. Our operators
+    must beat the best stock form by `min_gain`, a fraction. `budget` is the seconds that measuring
+    may take; verification comes on top. `passes` are other rewrites to try first, and `skip` holds
+    rules' names and globs over nodes' names. Raises `UnverifiedError` rather than return a model
+    that differs from its source, and `TooSlowError` below `require_speedup`.
     """
     started = time.perf_counter()
-    if not min_gain >= 0:
-        raise PoolsmithError(f"the least gain cannot be negative, got {min_gain}")
-    if output is not None:
-        require_writable(output)
+    _check_thresholds(min_gain, require_speedup)
+    shape_sets = [shapes] if isinstance(shapes, Mapping) or not shapes else shapes
+    option_sets = [InputOptions(inputs, each or None, ranges, seed) for each in shape_sets]
+    given, skips = load_passes(passes), Skips.of(skip)
+    require_safe_outputs(
+        models=[model],
+        reads=[*option_sets[0].sources, *(each.file for each in given)],
+        output=file_for(output),
+        writes=[save_plan, report],
+    )
     source = load_model(model)
-    options = InputOptions(inputs, shapes, ranges, seed)
+    verify = partial(_verify, option_sets=option_sets, threads=threads, progress=progress)
     with naming(model):
-        # A model that has been optimised is tuned afresh, and has to beat its present self.
-        plain = convert_graph(source, "stock") if calls_library(source) else source
-        baseline = plain if stock_only else source
-        workload = Workload.of(baseline, options, threads)
-        allowed = Budget.of(budget, started, workload)
+        skips.require_matches(source)
+        workloads = list(Workload.at_each_size(source, option_sets, threads))
+        tuner = Tuner(workloads, given, skips, stock_only, min_gain, verify, progress)
+        tuned = tuner.tune(source, Budget.of(budget, started, workloads))
+        changed = tuned.model is not source
+        verification = verify(source, tuned.model) if changed else None
 
-        screen = Screen(plain, workload, progress, reserve=0.4)
-        stock = screen.stock_plans(allowed.share(0.8 if stock_only else 0.25))
-        best_stock = stock[-1] if stock else screen.source
-        native = [] if stock_only else screen.native_plans(best_stock, allowed.share(0.8))
-        selector = PlanSelector(baseline, screen.source, workload, min_gain, progress)
-        choice = selector.choose(stock, native, allowed)
-
-        chosen = choice.plan.model if choice.plan else baseline
-        verification = None
-        if chosen is not source:
-            verification = verify_graphs(
-                source, chosen, options, threads=threads, progress=progress
-            )
-
+    plan = replace(tuned.plan, tuned_on=_conditions(workloads))
+    choice, first = tuned.choice, tuned.choice.sizes[0]
+    missing = () if stock_only or has_library() else (_NO_LIBRARY,)
     result = OptimizeResult(
-        changed=chosen is not source,
-        needs_library=calls_library(chosen),
-        before_ms=1000 * choice.before,
-        after_ms=1000 * choice.before / (choice.speedup.ratio if choice.speedup else 1),
-        speedup=choice.speedup,
+        changed=changed,
+        needs_library=calls_library(tuned.model),
+        before_ms=first.before_ms,
+        after_ms=first.after_ms,
+        speedup=first.speedup,
         stock_speedup=choice.stock_speedup,
         fallback_speedup=choice.fallback_speedup,
-        sites=_reports(screen, choice, baseline, _reasons(screen, choice, stock_only)),
+        sites=tuned.sites,
         verification=verification,
-        shapes=workload.shapes,
+        shapes=first.shapes,
         threads=threads,
         seconds=time.perf_counter() - started,
-        _graph=_stamped(chosen, workload),
+        sizes=tuple(choice.sizes),
+        passes=tuned.passes,
+        plan=plan,
+        warnings=(*missing, *host.thread_warnings(threads), *choice.warnings),
+        _result=_stamped(tuned.model, plan.metadata) if changed else Result.unchanged(source, model),
     )
-    if verification is not None and not verification.holds:
+    failed = verification is not None and not verification.holds
+    if not failed and require_speedup and first.before_ms < require_speedup * first.after_ms:
+        raise TooSlowError(result, require_speedup)
+    if report is not None:
+        write_atomically(report, page_of(result, label_of(model)))
+    if verification is not None and failed:
         raise UnverifiedError(result, verification)
     if output is not None:
         result.save(output)
+    if save_plan is not None:
+        plan.save(save_plan)
     return result
 
 
-def _reasons(screen: Screen, choice: Choice, stock_only: bool) -> Callable[[Rewrite], str]:
-    def reason_against(rewrite: Rewrite) -> str:
-        if rewrite.native and stock_only:
-            return "only stock operators were asked for"
-        return screen.rejections.get(rewrite) or choice.reason_against(rewrite)
-
-    return reason_against
+def _check_thresholds(min_gain: float, require_speedup: float | None) -> None:
+    if not min_gain >= 0:
+        raise PoolsmithError(f"the least gain cannot be negative, got {min_gain}")
+    if require_speedup is not None and not 0 < require_speedup < math.inf:
+        raise PoolsmithError(f"the required speed-up is a ratio such as 1.2, got {require_speedup}")
 
 
-def _reports(
-    screen: Screen, choice: Choice, baseline: ir.Model, reason_against: Callable[[Rewrite], str]
-) -> tuple[SiteReport, ...]:
-    if choice.plan is None and calls_library(baseline):
-        return site_reports(find_sites(baseline), (), lambda _: "nothing tried was faster")
-    applied = choice.plan.rewrites if choice.plan else ()
-    before = screen.source.profile
-    return site_reports(screen.sites, applied, reason_against, before=before, plan=choice.plan)
+def _verify(
+    a: ir.Model, b: ir.Model, option_sets: Sequence[InputOptions], threads: int, progress: Progress
+) -> VerifyResult:
+    """The first verification that fails, or else that of the first shapes."""
+    results = []
+    for options in option_sets:
+        results.append(verify_graphs(a, b, options, threads=threads, progress=progress))
+        if not results[-1].holds:
+            return results[-1]
+    return results[0]
 
 
-def _stamped(model: ir.Model, workload: Workload) -> ir.Model:
+def _conditions(workloads: Sequence[Workload]) -> dict[str, Any]:
+    first, *others = workloads
+    return {
+        "version": version("poolsmith"),
+        "onnxruntime": ort.__version__,
+        "cpu": host.cpu_name(),
+        "instruction_set": host.instruction_set(),
+        "threads": first.threads,
+        "shapes": first.shapes,
+        **({"other_shapes": [each.shapes for each in others]} if others else {}),
+    }
+
+
+def _stamped(model: ir.Model, metadata: Mapping[str, str]) -> Result:
     stamped = copy_model(model)
-    stamped.metadata_props.update(
-        {
-            "poolsmith.version": version("poolsmith"),
-            "poolsmith.shapes": json.dumps(workload.shapes),
-            "poolsmith.threads": str(workload.threads),
-        }
-    )
-    return stamped
+    stamped.metadata_props.update(metadata)
+    return Result(stamped)

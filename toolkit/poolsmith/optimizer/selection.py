@@ -1,14 +1,14 @@
-"""Decides between plans by timing whole models."""
+"""Decides between candidates by timing whole models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import onnx_ir as ir
 
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.plans import Plan
-from poolsmith.optimizer.screening import LEAST_FALLBACK_SPEED
+from poolsmith.optimizer.comparison import LEAST_TRIALS, MOST_TRIALS, SizeReport, compare, slowdown
+from poolsmith.optimizer.screening import LEAST_FALLBACK_SPEED, Candidate
 from poolsmith.optimizer.workload import Progress, Workload, calls_library
 from poolsmith.rewrite import Rewrite
 from poolsmith.runtime.statistics import Speedup
@@ -16,112 +16,163 @@ from poolsmith.runtime.timing import Race
 
 _LEAST_GAIN = 1.01
 """Less is not worth changing a model for, nor can timing on an ordinary machine be sure of it."""
+_LARGE_GAIN = 1.25
+"""Beyond the error of a profile."""
 _VISIBLE_STEP = 1.05
 _MOST_MILESTONES = 3
-_MOST_TRIALS = 16
-_LEAST_TRIALS = 3
 _SOURCE, _STOCK, _NATIVE = "source", "stock", "native"
-_NOT_CLEAR = "its gain on the whole model was not clear of the noise"
+_NOT_KEPT = "the whole model was faster without it"
+
+Finalists = Mapping[str, Candidate]
 
 
 @dataclass(frozen=True)
 class Choice:
-    plan: Plan | None
+    winner: Candidate | None
     """None if the source stays as it is."""
-    before: float
-    """Seconds for one run of the source."""
+    sizes: Sequence[SizeReport]
     objections: Mapping[str, str]
     """Why `_STOCK` and `_NATIVE` did not win. Empty for one that met its conditions."""
-    speedup: Speedup | None = None
     stock_speedup: Speedup | None = None
     fallback_speedup: Speedup | None = None
+    warnings: tuple[str, ...] = ()
 
     def reason_against(self, rewrite: Rewrite) -> str:
-        """For a rewrite that the profile favoured, but that is not in the plan."""
-        return self.objections[_NATIVE if rewrite.native else _STOCK] or _NOT_CLEAR
+        """For a rewrite that the profile favoured, but that is not in the winner."""
+        return self.objections[_NATIVE if rewrite.native else _STOCK] or _NOT_KEPT
+
+    def overruled(self, reason: str) -> "Choice":
+        sizes = [replace(size, after_ms=size.before_ms, speedup=None) for size in self.sizes]
+        return Choice(None, sizes, dict.fromkeys(self.objections, reason))
 
 
 @dataclass(frozen=True)
-class PlanSelector:
+class _Hurdle:
+    """A rival that a finalist has to beat."""
+
+    rival: str
+    least: float
+    measured: Speedup
+    forecast: float
+
+    @property
+    def is_cleared(self) -> bool:
+        """A timing that is too noisy to decide alone may still bear the profile out."""
+        if self.measured.exceeds(self.least):
+            return True
+        borne_out = self.least <= self.forecast <= self.measured.high**2
+        if not (borne_out and self.is_undecided):
+            return False
+        return self.forecast >= _LARGE_GAIN or self.measured.leans_over(self.least)
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.measured.is_unsure_of(self.least)
+
+    def __str__(self) -> str:
+        over = "over stock operators" if self.rival == _STOCK else "on the whole model"
+        return f"it measured {self.measured} {over}"
+
+
+@dataclass(frozen=True)
+class Selector:
     source: ir.Model
-    plain: Plan
+    plain: Candidate
     """The source with none of our operators in it."""
-    workload: Workload
+    workloads: Sequence[Workload]
     min_gain: float
     progress: Progress
 
-    def choose(self, stock: Sequence[Plan], native: Sequence[Plan], budget: Budget) -> Choice:
-        """Takes a finalist from each run of ever better plans, and times those two afresh.
-
-        The timings that pick a winner flatter it, so they are never the ones that admit it.
-        """
-        stock = [plan for plan in stock if plan.forecast >= _LEAST_GAIN]
-        to_beat = max(_LEAST_GAIN, 1 + self.min_gain / 2) * (stock[-1].forecast if stock else 1)
-        native = [plan for plan in native if plan.forecast >= to_beat]
+    def choose(self, stock: Candidate, native: Candidate, budget: Budget) -> Choice:
+        """Times the best candidate of each kind against the source."""
         finalists = {_STOCK: self.plain} if calls_library(self.source) else {}
-        for name, plans, share in ((_STOCK, stock, 0.2), (_NATIVE, native, 0.35)):
-            if plans:
-                finalists[name] = self._finalist(plans, budget.share(share))
-
+        if stock.forecast >= _LEAST_GAIN:
+            finalists[_STOCK] = stock
+        to_beat = max(_LEAST_GAIN, 1 + self.min_gain / 2) * stock.forecast
+        if native.native and native.forecast >= to_beat:
+            finalists[_NATIVE] = native
         if not finalists and budget.spent:
-            return Choice(None, self.plain.profile.seconds, self._unpromising())
+            times = [self.plain.profile.seconds, *(w.run_seconds for w in self.workloads[1:])]
+            return Choice(None, list(map(SizeReport.of, self.workloads, times)), self._unpromising())
 
-        self.progress("timing the whole model")
-        contenders = {name: self.workload.contender(plan.model) for name, plan in finalists.items()}
-        race = Race({_SOURCE: self.workload.contender(self.source), **contenders})
-        doubtful = _NATIVE in finalists and not finalists[_NATIVE].falls_back_to_source
-        deadline = budget.share(0.7 if doubtful else 1).deadline
-        race.run(deadline, lambda: self._is_settled(race), _MOST_TRIALS)
+        main = budget.share((1 if native.falls_back_to_source else 0.75) / len(self.workloads) ** 0.5)
+        race = self._final(finalists, main)
+        trimmed = {
+            name: self._best_part(finalist, main.share(0.4))
+            for name, finalist in finalists.items()
+            if self._disappoints(race, finalists, name)
+        }
+        if any(finalists[name] is not trimmed[name] for name in trimmed):
+            # The timings that pick a winner flatter it, so they are never the ones that admit it.
+            finalists |= trimmed
+            race = self._final(finalists, main)
         return self._decide(race, finalists, budget)
 
     @property
     def _native_gain(self) -> float:
         return max(_LEAST_GAIN, 1 + self.min_gain)
 
-    def _finalist(self, plans: Sequence[Plan], budget: Budget) -> Plan:
-        """Each group of changes must be a clear gain on the whole model, on top of those before."""
-        milestones = _milestones(plans)
+    def _race(self, models: Mapping[str, ir.Model], *, library: bool = True) -> Race:
+        first = self.workloads[0]
+        return first.race({name: first.contender(m, library=library) for name, m in models.items()})
+
+    def _final(self, finalists: Finalists, budget: Budget) -> Race:
+        self.progress("timing the whole model")
+        race = self._race({_SOURCE: self.source} | {n: c.model for n, c in finalists.items()})
+
+        def is_settled() -> bool:
+            hurdles = [each for name in finalists for each in self._hurdles(race, finalists, name)]
+            enough = not finalists or len(race.trials) >= LEAST_TRIALS
+            return enough and all(hurdle.measured.settles(hurdle.least) for hurdle in hurdles)
+
+        race.run(budget.deadline, is_settled, MOST_TRIALS)
+        return race
+
+    def _disappoints(self, race: Race, finalists: Finalists, name: str) -> bool:
+        """Whether it clearly gains far less than forecast, so that some group of it may lose."""
+        hurdles = self._hurdles(race, finalists, name)
+        return any(each.measured.high < each.forecast**0.7 for each in hurdles if each.forecast > 1)
+
+    def _best_part(self, finalist: Candidate, budget: Budget) -> Candidate:
+        """The finalist, unless it is clearly faster without its smaller gains."""
+        milestones = _milestones(finalist)
         if len(milestones) == 1 or budget.spent:
-            return milestones[-1]
+            return finalist
         self.progress(f"timing {len(milestones)} groups of rewrites")
-        named = {str(index): plan for index, plan in enumerate(milestones)}
-        race = Race({name: self.workload.contender(plan.model) for name, plan in named.items()})
+        named = {str(index): candidate for index, candidate in enumerate(milestones)}
+        race = self._race({name: candidate.model for name, candidate in named.items()})
 
         def is_settled() -> bool:
             return all(race.speedup(*pair).settles(_LEAST_GAIN) for pair in pairwise(named))
 
-        race.run(budget.deadline, is_settled, _MOST_TRIALS)
+        race.run(budget.deadline, is_settled, MOST_TRIALS)
         best, *challengers = named
         for name in challengers:
             best = name if race.speedup(best, name).exceeds(_LEAST_GAIN) else best
         return named[best]
 
-    def _hurdles(self, race: Race, name: str) -> dict[str, float]:
-        """The contenders that this one has to beat, and by how much."""
-        if name == _STOCK:
-            return {_SOURCE: _LEAST_GAIN}
-        margin = self._native_gain
-        if calls_library(self.source):
-            return {_SOURCE: _LEAST_GAIN, _STOCK: margin}
-        stock_counts = _STOCK in race.contenders and not self._objection(race, _STOCK)
-        return {_SOURCE: margin} | ({_STOCK: margin} if stock_counts else {})
+    def _hurdles(self, race: Race, finalists: Finalists, name: str) -> list[_Hurdle]:
+        is_tuned = calls_library(self.source)
+        least = {_SOURCE: _LEAST_GAIN if name == _STOCK or is_tuned else self._native_gain}
+        is_rival = name == _NATIVE and _STOCK in finalists
+        if is_rival and (is_tuned or not self._objection(race, finalists, _STOCK)):
+            least[_STOCK] = self._native_gain
 
-    def _is_settled(self, race: Race) -> bool:
-        finalists = [name for name in race.contenders if name != _SOURCE]
-        return (not finalists or len(race.trials) >= _LEAST_TRIALS) and all(
-            race.speedup(rival, name).settles(margin)
-            for name in finalists
-            for rival, margin in self._hurdles(race, name).items()
-        )
+        def forecast(rival: str) -> float:
+            if rival == _SOURCE:  # No profile was taken of a source that has our operators.
+                return 1 if is_tuned else finalists[name].forecast
+            return finalists[name].forecast / finalists[rival].forecast
 
-    def _objection(self, race: Race, name: str) -> str:
+        return [_Hurdle(r, gain, race.speedup(r, name), forecast(r)) for r, gain in least.items()]
+
+    def _objection(self, race: Race, finalists: Finalists, name: str) -> str:
         """Why this finalist does not win. Empty if it does."""
-        for rival, margin in self._hurdles(race, name).items():
-            if (speedup := race.speedup(rival, name)).exceeds(margin):
+        for hurdle in self._hurdles(race, finalists, name):
+            if hurdle.is_cleared:
                 continue
-            over = "over stock operators" if rival == _STOCK else "on the whole model"
-            problem = f"under the least gain of {margin - 1:.0%}" if speedup.low > 1 else None
-            return f"it measured {speedup} {over}, {problem or 'not a gain clear of the noise'}"
+            if hurdle.measured.low > 1:
+                return f"{hurdle}, under the least gain of {hurdle.least - 1:.0%}"
+            return f"{hurdle}, not a gain clear of the noise"
         return ""
 
     def _unpromising(self) -> dict[str, str]:
@@ -130,40 +181,60 @@ class PlanSelector:
             for name, gain in ((_NATIVE, self._native_gain), (_STOCK, _LEAST_GAIN))
         }
 
-    def _decide(self, race: Race, finalists: dict[str, Plan], budget: Budget) -> Choice:
-        objections = self._unpromising() | {name: self._objection(race, name) for name in finalists}
+    def _decide(self, race: Race, finalists: Finalists, budget: Budget) -> Choice:
+        objections = self._unpromising()
+        objections |= {name: self._objection(race, finalists, name) for name in finalists}
+        warnings = self._noise_warnings(race, finalists)
         fallback = None
         if not objections[_NATIVE] and not finalists[_NATIVE].falls_back_to_source:
-            fallback = self._fallback_speedup(finalists[_NATIVE], budget)
+            fallback = self._fallback_speedup(finalists[_NATIVE], budget.share(1 / len(self.workloads)))
             if fallback.ratio < LEAST_FALLBACK_SPEED:
                 objections[_NATIVE] = f"without the library, the model would run at {fallback}"
-        winner = next((name for name, objection in objections.items() if not objection), None)
-        return Choice(
-            finalists[winner] if winner else None,
-            race.seconds(_SOURCE),
-            objections,
-            race.speedup(_SOURCE, winner) if winner else None,
-            race.speedup(_SOURCE, _STOCK) if not objections[_STOCK] else None,
-            fallback if winner == _NATIVE else None,
-        )
+        first, *others = self.workloads
+        for name in (name for name in (_NATIVE, _STOCK) if not objections[name]):
+            sizes = compare(self.source, finalists[name].model, others, budget)
+            objections[name] = slowdown(sizes)
+            if not objections[name]:
+                tuned = SizeReport.of(first, race.seconds(_SOURCE), race.speedup(_SOURCE, name))
+                stock = None if objections[_STOCK] else race.speedup(_SOURCE, _STOCK)
+                fallback = fallback if name == _NATIVE else None
+                return Choice(finalists[name], [tuned, *sizes], objections, stock, fallback, warnings)
+        sizes = [SizeReport.of(first, race.seconds(_SOURCE))]
+        sizes += compare(self.source, None, others, budget)
+        return Choice(None, sizes, objections, warnings=warnings)
 
-    def _fallback_speedup(self, plan: Plan, budget: Budget) -> Speedup:
+    def _noise_warnings(self, race: Race, finalists: Finalists) -> tuple[str, ...]:
+        for name in reversed(list(finalists)):
+            for hurdle in self._hurdles(race, finalists, name):
+                if hurdle.is_undecided and hurdle.forecast >= hurdle.least:
+                    outcome = "kept on the profile's word" if hurdle.is_cleared else "passed over"
+                    return (
+                        f"the machine was too noisy to decide: the profile predicts "
+                        f"{hurdle.forecast:.2f}x and {hurdle}, so the gain was {outcome}. "
+                        "A quieter machine or a larger --budget would tell.",
+                    )
+            if not self._objection(race, finalists, name):
+                break
+        return ()
+
+    def _fallback_speedup(self, finalist: Candidate, budget: Budget) -> Speedup:
         self.progress("timing the model without the library")
-        models = {_SOURCE: self.plain.model, _NATIVE: plan.model}
-        race = Race({name: self.workload.contender(m, library=False) for name, m in models.items()})
+        race = self._race({_SOURCE: self.plain.model, _NATIVE: finalist.model}, library=False)
 
         def is_settled() -> bool:
             speedup = race.speedup(_SOURCE, _NATIVE)
             return not speedup.low < LEAST_FALLBACK_SPEED < speedup.high
 
-        race.run(budget.deadline, is_settled, _MOST_TRIALS)
+        race.run(budget.deadline, is_settled, MOST_TRIALS)
         return race.speedup(_SOURCE, _NATIVE)
 
 
-def _milestones(plans: Sequence[Plan]) -> list[Plan]:
-    """The last plan, and earlier ones that lie far enough apart for timing to tell."""
-    kept = [plans[-1]]
-    for plan in reversed(plans):
-        if len(kept) < _MOST_MILESTONES and plan.forecast * _VISIBLE_STEP <= kept[0].forecast:
-            kept.insert(0, plan)
+def _milestones(finalist: Candidate) -> list[Candidate]:
+    """The finalist, and ever shorter runs of its gains that lie far enough apart to time."""
+    kept = [finalist]
+    for count in reversed(range(len(finalist.gains))):
+        part = finalist.with_gains(finalist.gains[:count])
+        is_apart = part.forecast > 1 and part.forecast * _VISIBLE_STEP <= kept[-1].forecast
+        if len(kept) < _MOST_MILESTONES and is_apart and part.native == finalist.native:
+            kept.append(part)
     return kept

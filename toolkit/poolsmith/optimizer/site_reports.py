@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from poolsmith.optimizer.plans import Plan, origins_of
-from poolsmith.rewrite import Rewrite, Site
+from poolsmith.optimizer.screening import Candidate, origins_of
+from poolsmith.rewrite import LOWER_OPSET, Rewrite, Site
 from poolsmith.runtime.profile import Profile, origin_of
 from poolsmith.specs import PoolSpec, ReduceSpec, Shape
 from poolsmith.specs.onnx import pool_attributes
-
-LOWER_OPSET = "lower_opset"
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,8 @@ class SiteReport:
     """Of the source's run time, with the nodes around it that a rule would take too."""
     after_share: float | None = None
     """What is left of that share."""
+    nodes: tuple[str, ...] = ()
+    """The operators of the nodes that its rewrite takes, or would take, if there are several."""
 
     @property
     def count(self) -> int:
@@ -55,7 +55,7 @@ def site_reports(
     reason_against: Callable[[Rewrite], str],
     *,
     before: Profile | None = None,
-    plan: Plan | None = None,
+    after: Candidate | None = None,
     kernels: Mapping[int, str] | None = None,
 ) -> tuple[SiteReport, ...]:
     """One report for each kind of site, in the order of the graph."""
@@ -64,7 +64,7 @@ def site_reports(
     reports = []
     for site in sites:
         rewrite = covering.get(site.key)
-        lowered = plan is not None and plan.lowered and site.op == "AveragePool"
+        lowered = after is not None and after.lowered and site.op == "AveragePool"
         rule = rewrite.rule if rewrite else LOWER_OPSET if lowered else None
         report = SiteReport(
             (site.name,),
@@ -77,11 +77,12 @@ def site_reports(
             None if rule else _reason(site, reason_against),
             site.warnings,
             (kernels or {}).get(rewrite.site if rewrite else site.key),
+            nodes=_operators_in(rewrite or _best_offer(site)),
         )
         if before is not None:
             total = before.seconds or 1.0
-            after = plan.profile if plan and rule else before
-            share, left = (side.seconds_in(owned[site.key]) / total for side in (before, after))
+            later = after.profile if after and rule else before
+            share, left = (side.seconds_in(owned[site.key]) / total for side in (before, later))
             report = replace(report, share=share, after_share=left)
         reports.append(report)
     return merged(reports, lambda r: replace(r, names=(), share=None, after_share=None))
@@ -121,9 +122,18 @@ def _owned_origins(sites: Sequence[Site], applied: Sequence[Rewrite]) -> dict[in
     return owned
 
 
+def _best_offer(site: Site) -> Rewrite | None:
+    return max(site.rewrites, key=lambda rewrite: rewrite.native, default=None)
+
+
+def _operators_in(rewrite: Rewrite | None) -> tuple[str, ...]:
+    nodes = rewrite.nodes if rewrite else ()
+    return tuple(node.op_type for node in nodes) if len(nodes) > 1 else ()
+
+
 def _reason(site: Site, reason_against: Callable[[Rewrite], str]) -> str:
-    if site.rewrites:
-        return reason_against(max(site.rewrites, key=lambda rewrite: rewrite.native))
+    if offer := _best_offer(site):
+        return reason_against(offer)
     return str(site.refusals[0].reason) if site.refusals else "no rule fits it"
 
 

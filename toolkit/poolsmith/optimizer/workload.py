@@ -1,8 +1,8 @@
 """The inputs and the thread count that a model is measured at."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import onnx_ir as ir
@@ -11,19 +11,31 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model, infer_shapes
 from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
 from poolsmith.operators import DOMAIN
-from poolsmith.runtime.inputs import InputOptions, InputSource, typical_feeds
+from poolsmith.runtime.inputs import InputOptions, InputSource, accepted_samples, typical_feeds
+from poolsmith.runtime.library import has_library
 from poolsmith.runtime.profile import Profile, profile
-from poolsmith.runtime.sessions import Feed, open_session, run
-from poolsmith.runtime.timing import Contender, contender
+from poolsmith.runtime.sessions import CPU, Feed, open_session, run
+from poolsmith.runtime.timing import Contender, Race, contender, has_thread_clock
+from poolsmith.runtime.weight_store import WeightStore, weight_bytes
 
 Inputs = InputSource | Sequence[InputSource] | None
 Shapes = Mapping[str, Sequence[int]] | None
 Ranges = Mapping[str, tuple[float, float]] | None
 Progress = Callable[[str], object]
 
+BIG_MODEL_BYTES = 2**29
+"""Beyond this, no more than two sessions are open at once."""
+
+_RANDOM_RUNS = 4
+
 
 def calls_library(model: ir.Model) -> bool:
     return any(node.domain == DOMAIN for node in all_nodes(model))
+
+
+def runs_natively(model: ir.Model) -> bool:
+    """After an install without the library, our operators run on their stock bodies."""
+    return has_library() and calls_library(model)
 
 
 @dataclass(frozen=True)
@@ -33,43 +45,79 @@ class Workload:
     open_seconds: float
     run_seconds: float
     """Of the first run. These two only size the default budget."""
+    is_random: bool
+    """Random numbers can decide how much work a run is, as a voice's durations do."""
+    is_big: bool
+    weights: WeightStore = field(repr=False)
 
     @classmethod
     def of(cls, model: ir.Model, options: InputOptions, threads: int) -> Self:
         """The user's first sample, or a generated one that the model accepts."""
+        return next(cls.at_each_size(model, [options], threads))
+
+    @classmethod
+    def at_each_size(
+        cls, model: ir.Model, option_sets: Iterable[InputOptions], threads: int
+    ) -> Iterator[Self]:
+        """One for the first sample, and for each later one that has other shapes."""
         if threads < 1:
             raise PoolsmithError(f"threads must be 1 or more, got {threads}")
-        typed = copy_model(model)
+        typed, weights = copy_model(model), WeightStore()
         infer_shapes(typed)
-        started = time.perf_counter()
-        opened = open_session(model, library=calls_library(model), threads=threads)
-        open_seconds, run_seconds = time.perf_counter() - started, []
+        stored, started = weights.copy_of(model), time.perf_counter()
+        opened = open_session(stored, library=runs_natively(model), threads=threads)
+        is_random = any(map(draws_random_numbers, all_nodes(model)))
+        is_big = weight_bytes(model) > BIG_MODEL_BYTES
+        latest = cls({}, threads, time.perf_counter() - started, 0, is_random, is_big, weights)
 
         def timed_run(feed: Feed) -> None:
+            nonlocal latest
             started = time.perf_counter()
             run(opened, feed)
-            run_seconds.append(time.perf_counter() - started)
+            latest = replace(latest, feed=feed, run_seconds=time.perf_counter() - started)
 
-        feed = typical_feeds(typed, options, timed_run)
-        return cls(feed, threads, open_seconds, run_seconds[-1])
+        seen = []
+        for options in option_sets:
+            for _ in _samples(typed, options, timed_run):
+                if latest.shapes not in seen:
+                    seen.append(latest.shapes)
+                    yield latest
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: array.shape for name, array in self.feed.items()}
 
     def profile(self, model: ir.Model, *, library: bool = True) -> Profile:
-        library = library and calls_library(model)
-        return profile(_repeatable(model), self.feed, threads=self.threads, library=library)
+        library, runs = library and runs_natively(model), _RANDOM_RUNS if self.is_random else None
+        prepared = _seeded(self.weights.copy_of(model))
+        return profile(prepared, self.feed, threads=self.threads, library=library, runs=runs)
 
-    def contender(self, model: ir.Model, *, library: bool = True) -> Contender:
-        library = library and calls_library(model)
-        return contender(_repeatable(model), self.feed, threads=self.threads, library=library)
+    def contender(self, model: ir.Model, *, library: bool = True, provider: str = CPU) -> Contender:
+        library = library and runs_natively(model)
+        prepared = _seeded(self.weights.copy_of(model) if provider == CPU else copy_model(model))
+        return contender(
+            prepared, self.feed, threads=self.threads, library=library, provider=provider
+        )
+
+    def race(self, contenders: Mapping[str, Contender], *, provider: str = CPU) -> Race:
+        """`provider` is one that any of the contenders runs on."""
+        on_this_thread = self.threads == 1 and provider == CPU
+        return Race(
+            contenders,
+            thread_clock=on_this_thread and has_thread_clock(),
+            lockstep=self.is_random,
+            in_pairs=self.is_big,
+        )
 
 
-def _repeatable(model: ir.Model) -> ir.Model:
-    """Random numbers can decide how much work a run is, as a voice's durations do."""
-    if not any(map(draws_random_numbers, all_nodes(model))):
-        return model
-    seeded = copy_model(model)
-    pin_seeds(seeded)
-    return seeded
+def _samples(
+    model: ir.Model, options: InputOptions, run_once: Callable[[Feed], None]
+) -> Iterable[object]:
+    if options.sources:
+        return accepted_samples(model, options, run_once, [])
+    return [typical_feeds(model, options, run_once)]
+
+
+def _seeded(private: ir.Model) -> ir.Model:
+    pin_seeds(private)
+    return private

@@ -10,10 +10,28 @@ from poolsmith.rewrite.engine.sites import (
     default_rewrites,
     without_overlaps,
 )
+from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
+from poolsmith.rewrite.engine.plans import Plan, recipes_of
+from poolsmith.rewrite.engine.replay import rewritten
+from poolsmith.rewrite.engine.results import FilePath, Result, file_for
+from poolsmith.rewrite.engine.skips import LOWER_OPSET, Patterns, Skips, with_sites_inlined
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 __all__ = [
+    "Pass",
+    "Passes",
+    "load_passes",
+    "Plan",
+    "recipes_of",
+    "rewritten",
+    "FilePath",
+    "Result",
+    "file_for",
+    "LOWER_OPSET",
+    "Patterns",
+    "Skips",
+    "with_sites_inlined",
     "Reason",
     "Refusal",
     "Rewrite",

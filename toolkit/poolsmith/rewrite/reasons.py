@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Reason(StrEnum):
     # The node itself.
+    SKIPPED = "--skip names it, its rule, or a node that its rewrite would take"
     ALREADY_NATIVE = "it is already a poolsmith operator"
     OPSET = "the model's opset is below 7, or newer than the installed onnx"
     FUNCTION_NOT_INLINED = "its function is never called, takes a graph, or imports another opset"

@@ -5,23 +5,36 @@ import re
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnx_ir as ir
-import onnxruntime as ort
 
 from poolsmith.graph import all_nodes, copy_model
-from poolsmith.graph.protos import CONTROL_FLOW
-from poolsmith.runtime.sessions import Feed, open_session, run
+from poolsmith.graph.protos import CONTROL_FLOW, graph_protos
+from poolsmith.operators import DOMAIN
+from poolsmith.runtime.sessions import Feed, open_session, ort, run
 
-_SECONDS = 0.2
+CONVERSIONS = {
+    "ReorderInput": "reorder",
+    "ReorderOutput": "reorder",
+    "Transpose": "transpose",
+    "QuantizeLinear": "type conversion",
+    "DequantizeLinear": "type conversion",
+    "Cast": "type conversion",
+}
+"""What onnxruntime puts in between nodes that want other layouts or types."""
+
+# Enough runs, and after how many seconds. The first two allocate, which a slow model hides.
+_ENOUGH = ((6, 0.2), (4, 1.0), (2, 2.0))
 _MOST_RUNS = 40
-_MOST_EVENTS = 12_000
+_MOST_EVENTS = 30_000
 _TAG = re.compile(r"@(\d+)@")
+_EVENT_SUFFIX = "_kernel_time"
 
 
 @dataclass(frozen=True)
@@ -35,11 +48,17 @@ class Step:
     origin: str | None
     """The first output of the model's node that it came from. None if onnxruntime added it."""
     seconds: float
+    beside: str | None = None
+    """For a step that onnxruntime added, the origin of its neighbour."""
 
     @property
     def work(self) -> tuple[str, bool, str]:
         """Equal for steps that do the same thing, in any model."""
         return self.op, self.blocked, self.shapes
+
+    @property
+    def place(self) -> str | None:
+        return self.origin or self.beside
 
 
 @dataclass(frozen=True)
@@ -73,27 +92,39 @@ def origin_of(node: ir.Node) -> str:
     return next((value.name for value in node.outputs if value.name), "")
 
 
-def profile(model: ir.Model, feed: Feed, *, threads: int, library: bool) -> Profile:
-    """Each step's best time over a few runs."""
+def profile(
+    model: ir.Model, feed: Feed, *, threads: int, library: bool, runs: int | None = None
+) -> Profile:
+    """Each step's best time over `runs` runs, or over as many as it takes."""
     tagged, origins = _tagged(model)
     with tempfile.TemporaryDirectory() as folder:
         options = ort.SessionOptions()
         options.enable_profiling = True
         options.profile_file_prefix = f"{folder}/profile"
+        options.optimized_model_filepath = f"{folder}/optimized.onnx"
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", "weights"
+        )
         opened = open_session(tagged, library=library, threads=threads, options=options)
         try:
-            _exercise(opened, feed, most_runs=min(_MOST_RUNS, _MOST_EVENTS // (len(origins) + 1)))
+            _exercise(opened, feed, runs, min(_MOST_RUNS, _MOST_EVENTS // (len(origins) + 1)))
         finally:
             trace = Path(opened.end_profiling())
+            del opened
         events = json.loads(trace.read_bytes())
-    return Profile(tuple(_steps(events, origins)))
+        optimized = onnx.load(options.optimized_model_filepath, load_external_data=False)
+    places = {name: origins[tag] for name, tag in _tags_by_wiring(optimized.graph)}
+    return Profile(tuple(_steps(events, origins, places)))
 
 
 def _tagged(model: ir.Model) -> tuple[ir.Model, list[str]]:
-    """onnxruntime names what it fuses after the nodes or values it started from: tag them all."""
+    """onnxruntime names much of what it fuses after its nodes or values: tag them all."""
     tagged = copy_model(model)
+    bodies = {node for f in tagged.functions.values() if f.domain == DOMAIN for node in f}
     origins: list[str] = []
     for node in all_nodes(tagged):
+        if node in bodies:
+            continue  # Their time belongs to the node that calls them.
         node.name = f"@{len(origins)}@"
         origins.append(origin_of(node))
         for index, value in enumerate(node.outputs):
@@ -101,17 +132,35 @@ def _tagged(model: ir.Model) -> tuple[ir.Model, list[str]]:
     return tagged, origins
 
 
-def _exercise(opened: ort.InferenceSession, feed: Feed, most_runs: int) -> None:
+def _tags_by_wiring(optimized: onnx.GraphProto) -> Iterator[tuple[str, int]]:
+    """Other fusions get a new name, such as "BiasGelu". Their results still carry a tag."""
+    for graph in graph_protos(optimized):
+        downstream: dict[str, int] = {}
+        for node in reversed(graph.node):
+            own, read = _first_tag([node.name, *node.output]), _first_tag(node.input)
+            later = next((downstream[name] for name in node.output if name in downstream), None)
+            guesses = (own, read, later) if node.op_type in CONVERSIONS else (own, later, read)
+            if (tag := next((each for each in guesses if each is not None), None)) is not None:
+                downstream |= dict.fromkeys(node.input, tag)
+                yield node.name, tag
+
+
+def _first_tag(names: Iterable[str]) -> int | None:
+    return next((int(tag[1]) for name in names if (tag := _TAG.search(name))), None)
+
+
+def _exercise(opened: ort.InferenceSession, feed: Feed, runs: int | None, most_runs: int) -> None:
     started = time.perf_counter()
-    for runs in range(1, max(2, most_runs) + 1):
+    for done in range(1, (runs or max(3, most_runs)) + 1):
         run(opened, feed)
         elapsed = time.perf_counter() - started
-        # The first two runs allocate. Only a slow model, where that matters little, stops there.
-        if (runs >= 4 and elapsed > _SECONDS) or (runs >= 2 and elapsed > 3 * _SECONDS):
+        if not runs and any(done >= least and elapsed > seconds for least, seconds in _ENOUGH):
             return
 
 
-def _steps(events: Sequence[dict[str, Any]], origins: Sequence[str]) -> Iterator[Step]:
+def _steps(
+    events: Sequence[dict[str, Any]], origins: Sequence[str], places: Mapping[str, str]
+) -> Iterator[Step]:
     arguments: dict[str, dict[str, Any]] = {}
     best: dict[str, int] = {}
     current: Counter[str] = Counter()
@@ -120,16 +169,19 @@ def _steps(events: Sequence[dict[str, Any]], origins: Sequence[str]) -> Iterator
         if name == "model_run":
             best |= {step: min(spent, best.get(step, spent)) for step, spent in current.items()}
             current.clear()
-        elif name.endswith("_kernel_time") and event["args"]["op_name"] not in CONTROL_FLOW:
+        elif name.endswith(_EVENT_SUFFIX) and event["args"]["op_name"] not in CONTROL_FLOW:
             # The time of control flow is that of the nodes inside it.
             arguments.setdefault(name, event["args"])
             current[name] += event["dur"]
     for name, microseconds in best.items():
-        tag = _TAG.search(name)
+        op, tag = arguments[name]["op_name"], _first_tag([name])
+        place = places.get(name.removesuffix(_EVENT_SUFFIX)) if tag is None else origins[tag]
+        added = tag is None and op in CONVERSIONS
         yield Step(
-            op=arguments[name]["op_name"],
+            op=op,
             blocked="_nchwc" in name,
             shapes=str([arguments[name].get(f"{side}_type_shape") for side in ("input", "output")]),
-            origin=origins[int(tag[1])] if tag else None,
+            origin=None if added else place,
             seconds=microseconds / 1e6,
+            beside=place if added else None,
         )

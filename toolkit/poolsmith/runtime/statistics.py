@@ -34,6 +34,14 @@ class Speedup:
         """Whether this is a gain clear of the noise, and at least `threshold`."""
         return self.low > 1 and self.ratio >= threshold
 
+    def leans_over(self, threshold: float) -> bool:
+        """`exceeds`, at half the margin."""
+        return self.ratio * self.low > 1 and self.ratio >= threshold
+
+    def is_unsure_of(self, threshold: float) -> bool:
+        """Whether both no gain and one of `threshold` lie within the interval."""
+        return self.low <= 1 and threshold <= self.high
+
     def settles(self, threshold: float) -> bool:
         """Whether more trials are unlikely to change what `exceeds` says.
 

@@ -7,7 +7,7 @@ and the spread comes from how the trials differ.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -15,12 +15,14 @@ from statistics import median
 
 import onnx_ir as ir
 
-from poolsmith.runtime.sessions import Feed, explained, open_session
+from poolsmith.runtime.sessions import CPU, Feed, explained, open_session
 from poolsmith.runtime.statistics import Speedup
 
 Runner = Callable[[], object]
 Contender = Callable[[], Runner]
 """Opens a fresh session, and returns what runs it once."""
+Heat = dict[str, list[float]]
+"""For contenders that took turns, the seconds of one run in each round."""
 
 _TURN_SECONDS = 0.002
 _TRIAL_SECONDS = 0.12
@@ -28,14 +30,21 @@ _SLOW_RUN_SECONDS = 1.0
 _LEAST_TRIALS = 2
 
 
-def contender(model: ir.Model, feed: Feed, *, threads: int, library: bool) -> Contender:
+def contender(
+    model: ir.Model, feed: Feed, *, threads: int, library: bool, provider: str = CPU
+) -> Contender:
     """A model in onnxruntime at its default level."""
 
     def start() -> Runner:
-        opened = open_session(model, library=library, threads=threads)
+        opened = open_session(model, library=library, threads=threads, provider=provider)
         return partial(opened.run, None, dict(feed))
 
     return start
+
+
+def has_thread_clock() -> bool:
+    """Whether a thread's CPU time can time one run. On Windows it ticks every 16 ms."""
+    return len({time.thread_time() for _ in range(20)}) > 5
 
 
 @dataclass
@@ -43,15 +52,22 @@ class Race:
     """Times the same contenders in trial after trial."""
 
     contenders: Mapping[str, Contender]
-    trials: list[dict[str, list[float]]] = field(default_factory=list)
-    """For each trial and contender, the seconds of one run in each round."""
+    thread_clock: bool = False
+    """For runs that stay on this thread: leaves out the time that other processes take from it."""
+    lockstep: bool = False
+    """Runs all equally often, so that models with equal seeds draw equal random numbers."""
+    in_pairs: bool = False
+    """Opens only two sessions at once: that of the first contender, and one other."""
+    trials: list[list[Heat]] = field(default_factory=list)
 
     def run(self, deadline: float, done: Callable[[], bool], most_trials: int) -> None:
         """Adds trials until `done`, or until the next would end after the deadline."""
+        first, *others = self.contenders
+        heats = [[first, other] for other in others if self.in_pairs] or [[first, *others]]
         while len(self.trials) < most_trials:
             started = time.perf_counter()
             with explained("run the model"):
-                self.trials.append(self._trial())
+                self.trials.append([self._heat(names) for names in heats])
             out_of_time = 2 * time.perf_counter() - started > deadline
             if len(self.trials) >= _LEAST_TRIALS and (out_of_time or done()):
                 return
@@ -60,49 +76,53 @@ class Race:
         return median(self.seconds_by_trial(name))
 
     def seconds_by_trial(self, name: str) -> list[float]:
-        return [median(trial[name]) for trial in self.trials]
+        return [median(next(h[name] for h in trial if name in h)) for trial in self.trials]
 
     def speedup(self, before: str, after: str) -> Speedup:
-        return Speedup.from_trials(
-            [
-                median(a / b for a, b in zip(trial[before], trial[after], strict=True))
-                for trial in self.trials
-            ]
-        )
+        return Speedup.from_trials([self._ratio(trial, before, after) for trial in self.trials])
 
-    def _trial(self) -> dict[str, list[float]]:
-        names = list(self.contenders)
+    def _ratio(self, trial: Sequence[Heat], before: str, after: str) -> float:
+        for heat in trial:
+            if before in heat and after in heat:
+                return median(a / b for a, b in zip(heat[before], heat[after], strict=True))
+        first = next(iter(self.contenders))
+        return self._ratio(trial, before, first) * self._ratio(trial, first, after)
+
+    def _heat(self, names: list[str]) -> Heat:
         first = len(self.trials) % len(names)
         names = names[first:] + names[:first]  # The order of opening decides memory placement.
+        started = time.perf_counter()
         runners = {name: self.contenders[name]() for name in names}
-        warm = {name: _warm_up(runner) for name, runner in runners.items()}
-        least_rounds = 1 if max(warm.values()) > _SLOW_RUN_SECONDS else 3
-        rounds: dict[str, list[float]] = {name: [] for name in names}
+        opening = time.perf_counter() - started
+        warm = {name: self._warm_up(runner) for name, runner in runners.items()}
+        slowest = max(warm.values())
+        least_rounds = 1 if slowest > _SLOW_RUN_SECONDS else 3
+        rounds: Heat = {name: [] for name in names}
         # A model finds the caches as the one before it left them, so that must vary too.
         Random(len(self.trials)).shuffle(names)
-        end = time.perf_counter() + _TRIAL_SECONDS * len(names)
+        # Sessions that were slow to open are used for longer.
+        end = time.perf_counter() + max(_TRIAL_SECONDS * len(names), opening)
         while len(rounds[names[0]]) < least_rounds or time.perf_counter() < end:
             for name in names:
-                rounds[name].append(_turn(runners[name], warm[name]))
+                expected = slowest if self.lockstep else warm[name]
+                rounds[name].append(self._turn(runners[name], expected))
         return rounds
 
+    def _warm_up(self, runner: Runner) -> float:
+        """onnxruntime plans its memory on the first run, and allocates by that plan on the next.
 
-def _warm_up(runner: Runner) -> float:
-    """onnxruntime plans its memory on the first run, and allocates by that plan on the next.
+        A slow run hides that cost, so it is warmed only once.
+        """
+        first = self._time(runner)
+        return first if first > _SLOW_RUN_SECONDS and not self.lockstep else self._time(runner)
 
-    A long run hides that cost, so it is warmed only once.
-    """
-    first = _time(runner)
-    return first if first > _TRIAL_SECONDS else _time(runner)
+    def _turn(self, runner: Runner, expected: float) -> float:
+        """A short run is repeated, since its first finds the caches full of the other model."""
+        repeats = 1 if expected > 2 * _TURN_SECONDS else max(3, int(_TURN_SECONDS / expected))
+        return median(self._time(runner) for _ in range(repeats))
 
-
-def _turn(runner: Runner, expected: float) -> float:
-    """A short run is repeated, since its first finds the caches full of the other model."""
-    repeats = 1 if expected > 2 * _TURN_SECONDS else max(3, int(_TURN_SECONDS / expected))
-    return median(_time(runner) for _ in range(repeats))
-
-
-def _time(runner: Runner) -> float:
-    started = time.perf_counter()
-    runner()
-    return time.perf_counter() - started
+    def _time(self, runner: Runner) -> float:
+        clock = time.thread_time if self.thread_clock else time.perf_counter
+        started = clock()
+        runner()
+        return clock() - started

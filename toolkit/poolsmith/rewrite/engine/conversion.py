@@ -1,58 +1,149 @@
 """Moves a whole model onto our operators or back off them, without measuring."""
 
 import gc
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Literal
 
 import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import ModelSource, copy_model, load_model, naming, to_proto
+from poolsmith.graph import (
+    ModelSource,
+    all_nodes,
+    copy_model,
+    load_model,
+    naming,
+    require_safe_outputs,
+    to_proto,
+)
+from poolsmith.graph.traversal import opset_of
+from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_in_place
+from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
+from poolsmith.rewrite.engine.plans import Plan
+from poolsmith.rewrite.engine.replay import replay
+from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.site_search import sites_in
-from poolsmith.rewrite.engine.sites import default_rewrites
+from poolsmith.rewrite.engine.sites import Rewrite, default_rewrites
+from poolsmith.rewrite.engine.skips import Patterns, Skips
 from poolsmith.rewrite.rules import RULES
+from poolsmith.runtime.wording import counted
 
 Target = Literal["native", "stock"]
 
+_NO_SKIPS = Skips()
 
-def convert(model: ModelSource, to: Target = "native") -> onnx.ModelProto:
+
+@dataclass(frozen=True)
+class Conversion:
+    result: Result
+    changes: tuple[str, ...]
+    """In words, such as "ran onnxslim:slim"."""
+
+
+def convert(
+    model: ModelSource,
+    to: Target = "native",
+    *,
+    output: FilePath | None = None,
+    plan: Plan | FilePath | None = None,
+    passes: Passes = None,
+    skip: Patterns = None,
+) -> onnx.ModelProto:
     """Moves every eligible site onto our operators, or with `to="stock"` back to plain ONNX.
 
-    Nothing is timed or verified, and the result is the same every time.
+    With a `plan`, makes just the changes that `optimize` chose; `passes` must then hold those that
+    the plan names. `skip` holds rules' names and globs over nodes' names. Nothing is timed or
+    verified, and the result is the same every time. It is also saved to `output`, if any.
     """
     with _collector_paused():
-        return to_proto(convert_source(model, to))
+        done = convert_source(model, to, output=output, plan=plan, passes=passes, skip=skip)
+        return to_proto(done.result.graph)
 
 
-def convert_source(source: ModelSource, to: Target) -> ir.Model:
-    """Converts the loaded graph itself. A copy of a large one would cost much time and memory."""
-    model = load_model(source)
-    with naming(source):
-        changed = _convert_in_place(model, to)
-    return model if changed else load_model(source)
+def convert_source(
+    source: ModelSource,
+    to: Target,
+    *,
+    output: FilePath | None = None,
+    plan: Plan | FilePath | None = None,
+    passes: Passes = None,
+    skip: Patterns = None,
+) -> Conversion:
+    """`convert`, with the weights left where they are."""
+    skips = Skips.of(skip)
+    if to == "stock" and (plan is not None or skips.patterns):
+        raise PoolsmithError("--to stock takes out all our operators: it takes no --plan or --skip")
+    if passes and plan is None:
+        raise PoolsmithError("`convert` runs a pass only for a --plan: `optimize` checks it first")
+    given = load_passes(passes)
+    reads = [plan, *(each.file for each in given)]
+    require_safe_outputs(models=[source], reads=reads, output=file_for(output))
+    if plan is None:
+        conversion = _by_default(source, to, skips)
+    else:
+        plan = plan if isinstance(plan, Plan) else Plan.load(plan)
+        conversion = _by_plan(source, plan, given, skips)
+    if output is not None:
+        conversion.result.save(output)
+    return conversion
 
 
 def convert_graph(model: ir.Model, to: Target = "native") -> ir.Model:
     """`convert` for a loaded model, which is not changed."""
     copy = copy_model(model)
-    return copy if _convert_in_place(copy, to) else copy_model(model)
+    changes = _convert_in_place(copy, to, _NO_SKIPS)
+    return copy if changes or to == "stock" else copy_model(model)
 
 
-def _convert_in_place(model: ir.Model, to: Target) -> bool:
-    """False if there is nothing to rewrite. The model then holds our inferences for no purpose."""
+def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
+    """Converts the loaded graph itself. A copy of a large one would cost much time and memory."""
+    model = load_model(source, allow_absent_data=True)
+    with naming(source):
+        skips.require_matches(model)
+        changes = _convert_in_place(model, to, skips)
+    if not changes and to == "native":  # The model now holds our inferences for no purpose.
+        model = load_model(source, allow_absent_data=True)
+    return Conversion(Result(model), changes)
+
+
+def _by_plan(source: ModelSource, plan: Plan, passes: Sequence[Pass], skips: Skips) -> Conversion:
+    original = load_model(source, allow_absent_data=True)
+    with naming(source):
+        model, rewrites = replay(original, plan, passes, skips)
+    if plan.changes_nothing:
+        return Conversion(Result.unchanged(original, source), ())
+    lowered = plan.lower_opset and opset_of(model) != opset_of(original)
+    changes = [
+        *(["took out our operators"] if plan.to_stock else []),
+        *(f"ran {name}" for name in plan.passes),
+        *(["moved to opset 18"] if lowered else []),
+    ]
+    return Conversion(Result(model), (*changes, *_in_words(rewrites)))
+
+
+def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> tuple[str, ...]:
     if to == "stock":
+        ours = sum(node.domain == DOMAIN for node in all_nodes(model))
         inline_bodies(model)
-        return True
+        return (f"moved {counted(ours, 'node')} back to stock operators",) if ours else ()
     if to != "native":
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
-    rewrites = default_rewrites(sites_in(model, RULES))
+    rewrites = default_rewrites(skips.applied_to(sites_in(model, RULES)))
     if rewrites:
         apply_in_place(model, rewrites, {})
-    return bool(rewrites)
+    return _in_words(rewrites)
+
+
+def _in_words(rewrites: Iterable[Rewrite]) -> tuple[str, ...]:
+    kinds = Counter(rewrite.operator or rewrite.rule for rewrite in rewrites)
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    return (f"rewrote {counted(kinds.total(), 'site')} ({listed})",) if kinds else ()
 
 
 @contextmanager

@@ -1,0 +1,81 @@
+"""What `optimize` returns or raises."""
+
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from functools import cached_property
+from typing import Any
+
+import onnx
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import to_proto
+from poolsmith.optimizer.comparison import SizeReport
+from poolsmith.optimizer.pass_trials import PassReport
+from poolsmith.optimizer.site_reports import SiteReport
+from poolsmith.rewrite import FilePath, Plan, Result
+from poolsmith.runtime.statistics import Speedup
+from poolsmith.verifier import VerifyResult
+
+
+@dataclass(frozen=True)
+class OptimizeResult:
+    changed: bool
+    needs_library: bool
+    """Whether the speed-up depends on the library. The model runs without it either way."""
+    before_ms: float
+    after_ms: float
+    speedup: Speedup | None
+    """None if the graph is unchanged."""
+    stock_speedup: Speedup | None
+    """That of the best candidate in stock operators alone, if it was a gain."""
+    fallback_speedup: Speedup | None
+    """Without the library. Measured only if onnxruntime then runs other steps than the source's."""
+    sites: tuple[SiteReport, ...]
+    verification: VerifyResult | None
+    """None if the graph is unchanged."""
+    shapes: dict[str, tuple[int, ...]]
+    threads: int
+    seconds: float
+    sizes: tuple[SizeReport, ...]
+    """Each set of input shapes. The figures above are those of the first."""
+    passes: tuple[PassReport, ...]
+    plan: Plan
+    warnings: tuple[str, ...]
+    _result: Result = field(repr=False)
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        """The result, with all its weights in memory."""
+        return to_proto(self._result.graph)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the result. External weights are streamed, not loaded."""
+        self._result.save(path)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {each.name: _plain(getattr(self, each.name)) for each in fields(self) if each.repr}
+
+
+class UnverifiedError(PoolsmithError):
+    """The faster model was not shown to compute what its source does, so nothing was written."""
+
+    def __init__(self, result: OptimizeResult, verification: VerifyResult) -> None:
+        super().__init__(f"the result failed verification. {verification.summary}")
+        self.result = result
+        self.verification = verification
+
+
+class TooSlowError(PoolsmithError):
+    """The speed-up is below the required one, so nothing was written."""
+
+    def __init__(self, result: OptimizeResult, required: float) -> None:
+        found = f"the speed-up is {result.speedup}" if result.speedup else "nothing was a gain"
+        super().__init__(f"{found}, and {required:g}x is required")
+        self.result = result
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Plan | VerifyResult):
+        return value.to_dict()
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

@@ -1,0 +1,43 @@
+"""The figures of an `OptimizeResult` in words, for the terminal and for the page."""
+
+from poolsmith.optimizer.results import OptimizeResult
+from poolsmith.reports import SiteTiming, optimize_page
+from poolsmith.runtime.wording import milliseconds, shapes_text, workload_text
+
+
+def facts_of(result: OptimizeResult) -> dict[str, str]:
+    facts = {
+        "measured at": workload_text(result.shapes, result.threads),
+        "before": milliseconds(result.before_ms),
+        "after": milliseconds(result.after_ms),
+        "speed-up": result.speedup,
+        "stock only": result.needs_library and result.stock_speedup,
+        "no library": result.fallback_speedup,
+    }
+    for number, size in enumerate(result.sizes[1:], start=2):
+        change = f" to {milliseconds(size.after_ms)}, {size.speedup}" if size.speedup else ""
+        facts[f"size {number}"] = f"{shapes_text(size.shapes)}: {milliseconds(size.before_ms)}{change}"
+    if (verification := result.verification) is not None:
+        facts["largest error"] = f"{verification.max_error:.2g}. {verification.summary}"
+    return {label: str(fact) for label, fact in facts.items() if fact}
+
+
+def page_of(result: OptimizeResult, model: str) -> str:
+    def in_ms(share: float | None) -> float | None:
+        return None if share is None else share * result.before_ms
+
+    sites = [
+        SiteTiming(s.names[0], s.op, s.decision, in_ms(s.share), in_ms(s.after_share), s.count)
+        for s in result.sites
+    ]
+    facts = {label.capitalize(): fact for label, fact in facts_of(result).items()}
+    facts |= {f"Pass {report.name}": report.decision for report in result.passes}
+    if result.warnings:
+        facts["Warning"] = "; ".join(result.warnings)
+    return optimize_page(
+        model=model,
+        summary=f"Speed-up: {result.speedup}." if result.speedup else "Nothing was a clear gain.",
+        facts=facts,
+        sites=sites,
+        verification=result.verification,
+    )

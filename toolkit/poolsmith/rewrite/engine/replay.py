@@ -1,0 +1,82 @@
+"""Takes the steps of a plan, with no timing."""
+
+from collections.abc import Iterable, Sequence
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import copy_model
+from poolsmith.rewrite.engine.functions import inline_bodies
+from poolsmith.rewrite.engine.graph_editor import apply_rewrites
+from poolsmith.rewrite.engine.passes import Pass
+from poolsmith.rewrite.engine.plans import Plan, Recipe, offers_by_site
+from poolsmith.rewrite.engine.site_search import find_sites
+from poolsmith.rewrite.engine.sites import Rewrite, Site, without_overlaps
+from poolsmith.rewrite.engine.skips import RULE_NAMES, Skips, with_sites_inlined
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
+
+
+def rewritten(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
+    """`apply_rewrites`, to the same bytes in whatever order the rewrites were chosen."""
+    return apply_rewrites(model, sorted(rewrites, key=lambda rewrite: rewrite.site))
+
+
+def replay(
+    source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips
+) -> tuple[ir.Model, list[Rewrite]]:
+    """What `optimize` made of such a source, and the rewrites in it."""
+    skips.require_matches(source)
+    steps = [_named_by_user(name, passes) for name in plan.passes]
+    model = copy_model(source)
+    if plan.to_stock:
+        inline_bodies(model)
+    for step in steps:
+        try:
+            model = step.apply(model)
+        except PoolsmithError as error:
+            raise PoolsmithError(f"the pass '{step.name}' failed: {error}") from error
+    opened = with_sites_inlined(model)
+    if plan.lower_opset and skips.allows_lowering(opened):
+        if (lowered := lower_opset(opened)) is None:
+            raise PoolsmithError("the plan does not fit: the model cannot move to opset 18")
+        model = opened = lowered
+    rewrites = _planned(plan, find_sites(opened)) if plan.rewrites else []
+    if rewrites := [rewrite for rewrite in rewrites if skips.allows(rewrite)]:
+        model = rewritten(opened, rewrites)
+    model.metadata_props.update(plan.metadata)
+    return model, rewrites
+
+
+def _named_by_user(name: str, passes: Sequence[Pass]) -> Pass:
+    for given in passes:
+        if name in (given.name, given.defined_as):
+            return given
+    raise PoolsmithError(
+        f"the plan has the pass '{name}', and a plan never imports code itself: "
+        f"if you trust it, add --pass {name.partition('#')[0]}"
+    )
+
+
+def _planned(plan: Plan, sites: Sequence[Site]) -> list[Rewrite]:
+    offers = offers_by_site(sites)
+    by_name = dict(zip(offers, sites, strict=True))
+    found = {name: offers.get(name, {}).get(recipe) for name, recipe in plan.rewrites.items()}
+    if missing := [name for name, rewrite in found.items() if rewrite is None]:
+        first, *others = missing
+        problem = _misfit(first, plan.rewrites[first], by_name.get(first))
+        more = f", and {len(others)} more of its {len(found)} sites" if others else ""
+        raise PoolsmithError(f"the plan does not fit: {problem}{more}. Run `optimize` again.")
+    rewrites = without_overlaps(filter(None, found.values()))
+    if len(rewrites) < len(found):
+        name = next(name for name, rewrite in found.items() if rewrite not in rewrites)
+        raise PoolsmithError(f"the plan does not fit: the site '{name}' overlaps another")
+    return rewrites
+
+
+def _misfit(name: str, recipe: Recipe, site: Site | None) -> str:
+    if recipe.rule not in RULE_NAMES:
+        return f"this version has no rule '{recipe.rule}' for the site '{name}'"
+    if site is None:
+        return f"the site '{name}' is missing"
+    reasons = (f" ({each.reason})" for each in site.refusals if each.rule in (recipe.rule, "any"))
+    return f"the rule '{recipe.rule}' does not apply to the site '{name}'{next(reasons, '')}"

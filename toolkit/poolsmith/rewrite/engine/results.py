@@ -1,0 +1,64 @@
+"""A model that is ready to be written."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import ModelSource, save_model, to_bytes, write_atomically
+from poolsmith.graph.formats import BINARY, format_of
+from poolsmith.graph.loading import data_files_of
+
+FilePath = str | os.PathLike[str]
+
+STANDARD_OUTPUT = "-"
+
+
+def file_for(output: FilePath | None) -> FilePath | None:
+    """None for standard output. `Path("-")` is a file like any other."""
+    if output != STANDARD_OUTPUT:
+        return output
+    if sys.stdout.isatty():
+        raise PoolsmithError("`-o -` writes a binary model: send it to a file or a pipe")
+    return None
+
+
+@dataclass(frozen=True)
+class Result:
+    graph: ir.Model
+    original: tuple[Path, bytes] | None = None
+    """If the graph is unchanged, the file that it was read from, and its content."""
+
+    @classmethod
+    def unchanged(cls, graph: ir.Model, source: ModelSource) -> Self:
+        is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
+        return cls(graph, (Path(source), Path(source).read_bytes()) if is_file else None)
+
+    def save(self, output: FilePath) -> None:
+        if file_for(output) is None:
+            _write_to_standard_output(self._content(BINARY, None) or to_bytes(self.graph))
+        elif content := self._content(format_of(Path(output)), Path(output).parent.resolve()):
+            write_atomically(output, content)
+        else:
+            save_model(self.graph, output)
+
+    def _content(self, file_format: str, folder: Path | None) -> bytes | None:
+        """The original's bytes, if they mean the same there: external data is found by folder."""
+        if self.original is None:
+            return None
+        path, content = self.original
+        if format_of(path) != file_format:
+            return None
+        return content if path.parent.resolve() == folder or not data_files_of(path) else None
+
+
+def _write_to_standard_output(content: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        raise PoolsmithError(f"cannot write to standard output: {error.strerror}") from error

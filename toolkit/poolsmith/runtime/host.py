@@ -1,0 +1,37 @@
+"""The machine that a measurement holds for."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+import onnx_ir as ir
+
+from poolsmith.runtime.library import has_library
+from poolsmith.runtime.single_node import kernel_name
+from poolsmith.runtime.wording import counted
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def cpu_name() -> str:
+    listed = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+    found = re.search(r"^model name\s*: (.+)$", listed, re.MULTILINE)
+    return found[1].strip() if found else platform.processor() or platform.machine()
+
+
+def instruction_set() -> str:
+    """The one that our kernels use here, or "none" without the library."""
+    if not has_library():
+        return "none"
+    return kernel_name("GlobalMaxPool", {}, [(ir.DataType.FLOAT, (1, 1, 2))]).partition("/")[0]
+
+
+def thread_warnings(threads: int) -> tuple[str, ...]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if cores is None or threads <= cores:
+        return ()
+    return (
+        f"{threads} threads share {counted(cores, 'core')} here, "
+        "so the timings do not hold for a machine with more",
+    )

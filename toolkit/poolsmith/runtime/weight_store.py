@@ -1,0 +1,73 @@
+"""Weights on disk, for a model that is opened many times.
+
+A session opens several times faster, and in less memory, if it maps its weights from a file
+than if they pass through protobuf.
+"""
+
+import shutil
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import copy_model
+
+_LEAST_BYTES = 2**16
+_ALIGNMENT = 64
+
+
+def weight_bytes(model: ir.Model) -> int:
+    return sum(tensor.nbytes for _, tensor in _weights(model))
+
+
+class WeightStore:
+    """A temporary folder that lives as long as this object. Each tensor is written once."""
+
+    def __init__(self) -> None:
+        # Holding the original keeps its id from being used again.
+        self._stored: dict[int, tuple[ir.TensorProtocol, ir.ExternalTensor]] = {}
+
+    def copy_of(self, model: ir.Model) -> ir.Model:
+        """A private copy of the model, whose large weights are external."""
+        copy = copy_model(model)
+        weights = _weights(copy)
+        if any(isinstance(tensor, ir.ExternalTensor) for _, tensor in weights):
+            return copy  # A session reads from one folder only.
+        large = [
+            (value, tensor)
+            for value, tensor in weights
+            if isinstance(tensor, ir.serde.TensorProtoTensor) and tensor.nbytes >= _LEAST_BYTES
+        ]
+        if new := [tensor for _, tensor in large if id(tensor) not in self._stored]:
+            self._write(new)
+        for value, tensor in large:
+            value.const_value = self._stored[id(tensor)][1]
+        return copy
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="poolsmith-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def _write(self, tensors: list[ir.TensorProtocol]) -> None:
+        try:
+            with (self._folder / f"{len(self._stored)}.data").open("wb") as file:
+                for tensor in tensors:
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    place = file.name, file.tell(), file.write(tensor.tobytes())
+                    shape = ir.Shape(tensor.shape.numpy())
+                    stored = ir.ExternalTensor(*place, tensor.dtype, shape=shape, name="")
+                    self._stored[id(tensor)] = tensor, stored
+        except OSError as error:
+            raise PoolsmithError(
+                f"cannot keep the weights in {tempfile.gettempdir()}: {error.strerror}"
+            ) from error
+
+
+def _weights(model: ir.Model) -> list[tuple[ir.Value, ir.TensorProtocol]]:
+    values = model.graph.initializers.values()
+    return [(value, value.const_value) for value in values if value.const_value is not None]
