@@ -1,5 +1,7 @@
 """Casts that let a copy in a narrow float type run on A's inputs, on any CPU."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import onnx_ir as ir
 
@@ -8,25 +10,28 @@ from poolsmith.graph.traversal import subgraphs_of
 
 NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
-_TAKE_ANY_TYPE = ("Cast", "Constant", "Identity")
+_TAKE_ANY_TYPE = ("Cast", "Constant")
 
 
 def runnable_copy(a: ir.Model, b: ir.Model) -> ir.Model:
     """B with A's float types at its inputs and outputs, and its bfloat16 nodes emulated."""
     model = copy_model(b)
-    graph = model.graph
     infer_shapes(model)
     compute_in_float32(model, ir.DataType.BFLOAT16)
-    types = {value.name: value.dtype for value in (*a.graph.inputs, *a.graph.outputs)}
-    for value in [*required_inputs(model), *graph.outputs]:
+    widen_interface(model, {v.name: v.dtype for v in (*a.graph.inputs, *a.graph.outputs)})
+    return model
+
+
+def widen_interface(model: ir.Model, types: Mapping[str | None, ir.DataType | None]) -> None:
+    """Gives narrow inputs and outputs the wide `types` of their names, or float32, in place."""
+    for value in [*required_inputs(model), *model.graph.outputs]:
         wide = types.get(value.name) or ir.DataType.FLOAT
         if _tensor_type(value) not in NARROW_FLOATS or wide not in WIDE_FLOATS:
             continue
         if value.is_graph_input():
-            _widen_input(graph, value, wide)
-        else:
-            _widen_output(graph, value, wide)
-    return model
+            _widen_input(model.graph, value, wide)
+        elif value.is_graph_output():
+            _widen_output(model.graph, value, wide)
 
 
 def compute_in_float32(model: ir.Model, narrow: ir.DataType) -> None:
@@ -93,7 +98,7 @@ def _replace_output(graph: ir.Graph, old: ir.Value, new: ir.Value) -> None:
 
 def _cast(value: ir.Value, dtype: ir.DataType, name: str) -> ir.Node:
     result = ir.Value(name=name, type=ir.TensorType(dtype), shape=value.shape)
-    return ir.node("Cast", [value], {"to": int(dtype)}, outputs=[result], name=f"{name}/Cast")
+    return ir.node("Cast", [value], {"to": int(dtype)}, outputs=[result])
 
 
 def _tensor_type(value: ir.Value) -> ir.DataType | None:

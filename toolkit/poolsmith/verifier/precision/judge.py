@@ -1,18 +1,78 @@
-"""Runs each layer of B on A's values, and holds its error against the predicted noise."""
+"""Judges the layers of a lower-precision copy on one sample after another."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
 
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.verifier.model_under_test import ModelUnderTest
-from poolsmith.verifier.precision_result import Precision, PrecisionReport
+from poolsmith.verifier.precision.codings import FloatCoding, IntegerCoding
+from poolsmith.verifier.precision.detection import FLOAT_TYPES, precisions_in
+from poolsmith.verifier.precision.layers import plan_layers
+from poolsmith.verifier.precision.outline import Outline
+from poolsmith.verifier.precision.verdicts import Finding, Standard
+from poolsmith.verifier.precision.walk import Walk
+from poolsmith.verifier.precision_result import LayerNoise, Precision, PrecisionReport
 from poolsmith.verifier.result import Mismatch
 
 
 class LayerJudge:
     def __init__(self, a: ModelUnderTest, b: ModelUnderTest, precision: Precision) -> None:
         self.a, self.b, self.precision = a, b, precision
+        self._outlines = Outline(a), Outline(b)
+        self._plan = plan_layers(*self._outlines)
+        self._used = precisions_in(b.nodes)
+        narrow = (dtype for each, dtype in FLOAT_TYPES.items() if each in self._used)
+        self._narrow = next(map(FloatCoding, narrow), None)
+        self._noise: dict[ir.Value, LayerNoise] = {}
+        self._clipping: LayerNoise | None = None
+        self._saw_real_data = False
 
     def examine(self, feeds: Feeds, *, generated: bool) -> list[Mismatch]:
         """The layers whose error the precision does not explain, in the order of the graph."""
-        raise NotImplementedError
+        standard = Standard(self.precision, self._narrow, judges_ranges=not generated)
+        findings = list(Walk(self.a, self._plan, standard).findings(feeds))
+        if strays := {f.layer.b.result for f in findings if _may_be_no_pair(f)}:
+            # They were no counterparts if the layers round them are sound as a whole.
+            plan = plan_layers(*self._outlines, strays)
+            again = list(Walk(self.a, plan, standard).findings(feeds))
+            if _faulty(again) <= _faulty(findings) - strays:
+                self._plan, findings = plan, again
+        self._saw_real_data |= not generated
+        for finding in findings:
+            self._record(finding)
+        return list(dict.fromkeys(finding.mismatch for finding in findings if finding.mismatch))
 
     def report(self) -> PrecisionReport:
-        return PrecisionReport(self.precision)
+        layers = sorted(self._noise.values(), key=lambda layer: layer.snr_db)
+        return PrecisionReport(self.precision, tuple(layers), tuple(self._notes()))
+
+    def _record(self, finding: Finding) -> None:
+        if not (noise := finding.noise):
+            return
+        if finding.clips:
+            self._clipping = self._clipping or noise
+        worst = self._noise.get(finding.layer.a.result)
+        if worst is None or noise.snr_db < worst.snr_db:
+            self._noise[finding.layer.a.result] = noise
+
+    def _notes(self) -> Iterator[str]:
+        if self.precision not in self._used:
+            yield f"B has no node that works in {self.precision}."
+        has_ranges = any(isinstance(c, IntegerCoding) for c in self._plan.codings.values())
+        if not self._saw_real_data and Precision.INT8 in self._used:
+            yield "Generated inputs cannot judge calibration: give real ones with --inputs."
+        elif not self._saw_real_data:
+            yield "Real inputs may overflow where generated ones do not: give some with --inputs."
+        if has_ranges and (first := self._clipping):
+            yield f"On generated inputs, {first.op} '{first.layer}' has {first.remark}."
+
+
+def _may_be_no_pair(finding: Finding) -> bool:
+    if finding.mismatch is None or finding.layer.b.result.is_graph_output():
+        return False
+    return finding.is_misshapen or not finding.layer.is_alike
+
+
+def _faulty(findings: list[Finding]) -> set[ir.Value]:
+    return {finding.layer.b.result for finding in findings if finding.mismatch}

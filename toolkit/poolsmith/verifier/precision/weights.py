@@ -1,0 +1,172 @@
+"""A layer's weights in A, next to what B stores for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.specs import Array
+from poolsmith.verifier.precision.casts import NARROW_FLOATS
+from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
+from poolsmith.verifier.precision.detection import FLOAT_TYPES
+from poolsmith.verifier.precision.layers import Layer, Side
+from poolsmith.verifier.precision.quantizers import data_operands, read_coding
+from poolsmith.verifier.precision.regions import constant
+from poolsmith.verifier.precision_result import Precision
+
+_FEWEST_LEVELS = 60
+"""On each side of zero; `reduce_range` leaves 64. A coarser step is not the precision's doing."""
+_SETTINGS = 8
+"""So few values may be an exponent or a Resize's factors, which must not get noise."""
+_MATCHED_VALUES = 4096
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A constant operand of B, as real numbers."""
+
+    values: Array
+    scales: Array | None = None
+    """If it is quantised; they broadcast against the values."""
+    is_bytes: bool = False
+    is_transposed: bool = False
+
+    def arrangements(self, shape: tuple[int, ...]) -> Iterator["Stored"]:
+        """The ways to give it A's shape. Quantisers transpose some matrices."""
+        values, scales = self.values, self.scales
+        if values.shape == shape:
+            yield self
+        elif values.squeeze().shape == tuple(size for size in shape if size != 1):
+            spread = None if scales is None else np.broadcast_to(scales, values.shape)
+            reshaped = None if spread is None else spread.reshape(shape)
+            yield replace(self, values=values.reshape(shape), scales=reshaped)
+        if values.ndim > 1 and values.swapaxes(-1, -2).shape == shape:
+            turned = scales.swapaxes(-1, -2) if scales is not None and scales.ndim else scales
+            yield replace(self, values=values.swapaxes(-1, -2), scales=turned, is_transposed=True)
+
+
+@dataclass(frozen=True)
+class Weight:
+    value: ir.Value
+    """In A."""
+    exact: Array
+    stored: Stored | None
+    precision: Precision
+
+    @cached_property
+    def step(self) -> Array:
+        """How coarsely the precision may round each value."""
+        if self.stored is None or self.stored.scales is None:
+            return self._usual_coding.step(self.exact)
+        scales = np.abs(self.stored.scales)
+        if self.stored.is_bytes and self.exact.squeeze().ndim > 1:
+            return np.minimum(scales, self._coarsest_step)
+        return scales
+
+    @cached_property
+    def is_rounding(self) -> Array:
+        """Where B's value is A's, rounded."""
+        if self.stored is None:
+            return np.zeros(self.exact.shape, bool)
+        reach = self.step * np.float32(0.51)
+        if isinstance(coding := self._usual_coding, FloatCoding):
+            # Converters raise a tiny constant, such as an epsilon, rather than let it vanish.
+            reach = np.maximum(reach, 2 * coding.smallest)
+        values = self.stored.values
+        return np.asarray((np.abs(values - self.exact) <= reach) | (values == self.exact))
+
+    def rounded(self, rng: np.random.Generator) -> Array:
+        """B's values where they are roundings of A's, and elsewhere A's with as much noise."""
+        exact = self.exact
+        if self.stored is None:
+            return exact if exact.size <= _SETTINGS else with_noise(exact, self.step, rng)
+        if not self.is_rounding.all() and exact.size > _SETTINGS:
+            exact = with_noise(exact, self.step * self._gain(self.stored), rng)
+        return np.where(self.is_rounding, self.stored.values, exact).astype(exact.dtype)
+
+    @cached_property
+    def _usual_coding(self) -> Coding:
+        if dtype := FLOAT_TYPES.get(self.precision):
+            return FloatCoding(dtype)
+        return IntegerCoding.spanning(self.exact)
+
+    @cached_property
+    def _coarsest_step(self) -> float:
+        return float(np.abs(self.exact).max()) / _FEWEST_LEVELS
+
+    def _gain(self, stored: Stored) -> Array | float:
+        """B's steps are in B's units, which differ if it has folded a norm into the weights."""
+        if stored.scales is None or not stored.is_bytes:
+            return 1.0
+        axes = shared_axes(stored.scales, self.exact.ndim)
+        ours, theirs = (np.square(w).sum(axes, keepdims=True) for w in (self.exact, stored.values))
+        return np.asarray(np.fmin(np.sqrt(ours / theirs), self._coarsest_step / self.step))
+
+
+def weights_of(layer: Layer, precision: Precision) -> list[Weight]:
+    """Each float constant that A's nodes read, with the nearest that B has. Largest first."""
+    a = layer.a.tested
+    values = dict.fromkeys(v for node in layer.a.nodes for v in a.reads[node])
+    exact = {v: constant(a, v) for v in values if v not in a.variables and _is_wide_float(v)}
+    candidates = [
+        (_distance(array, arranged.values), value, number, arranged)
+        for number, stored in enumerate(_stored(layer.b) if exact else ())
+        for value, array in exact.items()
+        for arranged in stored.arrangements(array.shape)
+    ]
+    matches: dict[ir.Value, Stored] = {}
+    taken = set()
+    for _, value, number, arranged in sorted(candidates, key=lambda candidate: candidate[0]):
+        if value not in matches and number not in taken:
+            matches[value] = arranged
+            taken.add(number)
+    weights = [Weight(v, array, matches.get(v), precision) for v, array in exact.items()]
+    return sorted((w for w in weights if w.exact.size), key=lambda weight: -weight.exact.size)
+
+
+def with_noise(values: Array, step: Array, rng: np.random.Generator) -> Array:
+    """Each value moved up or down, by the root mean square of a rounding to that step."""
+    signs = rng.integers(0, 2, values.shape, np.int8) * np.float32(2) - 1
+    return np.asarray(values + signs * step / np.float32(np.sqrt(12)), values.dtype)
+
+
+def shared_axes(scales: Array, rank: int) -> tuple[int, ...]:
+    """The axes along which one scale serves all values."""
+    return tuple(axis for axis in range(rank) if not scales.ndim or scales.shape[axis] == 1)
+
+
+def _stored(side: Side) -> Iterator[Stored]:
+    b = side.tested
+    operands = {value: (node, index) for node in side.nodes for index, value in data_operands(node)}
+    for value, reader in operands.items():
+        if value in b.variables:
+            continue
+        while (node := value.producer()) and _unpacks(node):
+            value, reader = node.inputs[0] or value, (node, 0)
+        if value.dtype is None or value.dtype.is_floating_point():
+            yield Stored(constant(b, value))
+        elif coding := read_coding(b, *reader):
+            codes = constant(b, value)
+            try:
+                yield Stored(coding.decode(codes), coding.step(codes), codes.itemsize == 1)
+            except (ValueError, IndexError):
+                continue  # The scales belong to the axes of a later tensor.
+
+
+def _unpacks(node: ir.Node) -> bool:
+    source = node.inputs[0] if node.inputs else None
+    widens = node.op_type == "Cast" and source is not None and source.dtype in NARROW_FLOATS
+    return widens or node.op_type == "DequantizeLinear"
+
+
+def _is_wide_float(value: ir.Value) -> bool:
+    return value.dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE)
+
+
+def _distance(exact: Array, stored: Array) -> float:
+    """From 0 to 1."""
+    stride = exact.size // _MATCHED_VALUES | 1
+    one, other = (np.nan_to_num(w.flat[::stride]).astype(np.float64) for w in (exact, stored))
+    return float(np.abs(one - other).sum() / ((np.abs(one) + np.abs(other)).sum() or 1))
