@@ -11,6 +11,7 @@ import pytest
 from tests.graph.builders import parse, weighted_model
 
 CONVERT = ("convert", "m.onnx", "-o", "out.onnx")
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
 @pytest.fixture
@@ -26,8 +27,7 @@ def folder(tmp_path, monkeypatch):
 
 def start(prelude, *arguments):
     script = f"import os, signal, sys\n{prelude}\nfrom poolsmith.cli import main\nmain()"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-c", script, *arguments], text=True, **pipes)
+    return subprocess.Popen([sys.executable, "-c", script, *arguments], text=True, **PIPES)
 
 
 def finish(process):
@@ -74,11 +74,56 @@ def test_a_stop_while_writing_leaves_no_partial_file(stop, deaf, status):
         if {deaf}:  # As Python is while onnxruntime runs.
             signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         print(flush=True)
-        __import__("time").sleep(60)\nos.fsync = stall"""
+        for _ in range(6000):
+            __import__("time").sleep(0.01)\nos.fsync = stall"""
     process = start(stall, *CONVERT)
     process.stdout.readline()
     process.send_signal(stop)
     assert finish(process)[0] == status
+
+
+def start_without_fork(tmp_path, in_every_process, *arguments):
+    """With the `os` and `signal` of Windows. A spawned child runs the script's top again."""
+    script = f"""import os, signal
+del os.fork, signal.SIGHUP, signal.SIGUSR1
+{in_every_process}
+from poolsmith.cli import main
+if __name__ == "__main__":
+    main()"""
+    (path := tmp_path / "windows.py").write_text(script)
+    return subprocess.Popen([sys.executable, path, *arguments], text=True, **PIPES)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("", "cannot read absent.onnx"),
+        # What abort() does on Windows. Our own status 3 means that nothing was proved.
+        ("import typer; typer.Typer.__call__ = lambda *_, **__: os._exit(3)", "exit code 0x3"),
+    ],
+)
+def test_failures_are_reported_without_fork(tmp_path, fault, message):
+    process = start_without_fork(tmp_path, fault, "convert", "absent.onnx", "-o", tmp_path / "m")
+    status, errors = finish(process)
+    assert status == 2
+    assert message in errors
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_stop_leaves_no_partial_file_without_fork(tmp_path_factory):
+    stall = "import time; os.fsync = lambda _: (print(flush=True), time.sleep(60))"
+    process = start_without_fork(tmp_path_factory.mktemp("script"), stall, *CONVERT)
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert finish(process)[0] == 130
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("command", ["bench m.onnx", "verify m.onnx m.onnx", "inspect m.onnx"])
+def test_a_missing_onnxruntime_gives_a_message(command):
+    status, errors = finish(start("sys.modules['onnxruntime'] = None", *command.split()))
+    assert status == 2
+    assert "pip install onnxruntime" in errors
 
 
 @pytest.mark.parametrize("arguments", ["--help", "lib", "--version", "optimize --help"])

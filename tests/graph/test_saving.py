@@ -1,6 +1,7 @@
 import errno
 import os
 import stat
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ import pytest
 
 from poolsmith import PoolsmithError
 from poolsmith.graph import load_model, require_writable, save_model, to_proto, write_atomically
+from poolsmith.graph.atomic import replacing
 from tests.graph.builders import computes_like_weighted_model, save_external, weighted_model
 
 
@@ -52,6 +54,15 @@ def test_a_failure_leaves_the_old_files(tmp_path, monkeypatch, failure, raised, 
     with pytest.raises(raised):
         save_model(model, tmp_path / "m.onnx")
     assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == old
+
+
+def test_files_are_closed_before_they_are_renamed(tmp_path, monkeypatch):
+    """Windows requires it."""
+    closed = []
+    monkeypatch.setattr(Path, "replace", lambda *_: closed.append(all(f.closed for f in files)))
+    with replacing(tmp_path / "a", tmp_path / "b") as files:
+        pass
+    assert closed == [True, True]
 
 
 def test_a_replaced_file_keeps_its_mode(tmp_path):
