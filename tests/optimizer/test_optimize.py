@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime
 import pytest
 
 import poolsmith
 from poolsmith import PoolsmithError, convert, optimize
 from poolsmith.optimizer import UnverifiedError, optimization
 from poolsmith.optimizer.screening import candidates
+from poolsmith.runtime.host import cpu_name
 from poolsmith.verifier import Verdict
 from tests.graph.builders import computes_like_weighted_model, parse, save_external
 from tests.optimizer.machine import pooled_model
@@ -41,6 +43,9 @@ def test_a_gain_is_kept_verified_and_recorded(machine, tmp_path):
         "poolsmith.version": poolsmith.__version__,
         "poolsmith.shapes": '{"x": [2, 3, 12, 12]}',
         "poolsmith.threads": "2",
+        "poolsmith.onnxruntime": onnxruntime.__version__,
+        "poolsmith.cpu": cpu_name(),
+        "poolsmith.instruction_set": result.verification.sites[0].kernel.split("/")[0],
     }
     assert json.loads(json.dumps(result.to_dict()))["speedup"]["ratio"] == result.speedup.ratio
 
@@ -188,7 +193,8 @@ def test_external_data_is_optimised_in_place(machine, tmp_path):
         ({"budget": 0}, "budget"),
         ({"min_gain": float("nan")}, "least gain"),
         ({"shapes": {"z": (1,)}}, "'z'"),
-        ({"inputs": {"x": np.zeros((1, 3, 12, 12))}}, "float64"),
+        ({"inputs": {"x": np.zeros((1, 4, 12, 12))}}, "shape"),
+        ({"require_speedup": 0}, "required speed-up"),
     ],
 )
 def test_bad_options_are_refused(options, cause):

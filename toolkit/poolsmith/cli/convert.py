@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import destination, tell
+from poolsmith.cli.output import destination, tell, warn
 
 
 def convert(
@@ -37,5 +37,6 @@ def convert(
     conversion = convert_source(
         model, to, output=output, plan=plan, passes=options.importable(passes), skip=skip
     )
+    warn(*conversion.warnings)
     changes = ", ".join(conversion.changes) or "changed nothing"
     tell(f"{changes}; wrote {destination(output)}")

@@ -14,7 +14,9 @@ MAX_THREADS = 1024
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.")]
 Inputs = Annotated[
     list[Path] | None,
-    typer.Option("--inputs", metavar="PATH", help="Samples: .npz, .npy, .json, .pb or a folder. Repeatable."),
+    typer.Option(
+        "--inputs", metavar="PATH", help="Samples: .npz, .npy, .json, .pb or a folder. Repeatable."
+    ),
 ]
 Shapes = Annotated[
     list[str] | None,

@@ -6,12 +6,19 @@ from typing import Any
 
 from poolsmith.graph import ModelSource, label_of, load_model, naming
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.workload import Inputs, Ranges, Shapes, Workload, calls_library, runs_natively
-from poolsmith.runtime.inputs import InputOptions
-from poolsmith.runtime.statistics import Speedup
-from poolsmith.runtime.sessions import CPU, require_provider
-from poolsmith.runtime.library import has_library
+from poolsmith.optimizer.workload import (
+    Inputs,
+    Ranges,
+    Shapes,
+    Workload,
+    calls_library,
+    runs_natively,
+)
 from poolsmith.runtime.host import thread_warnings
+from poolsmith.runtime.inputs import InputOptions
+from poolsmith.runtime.library import has_library
+from poolsmith.runtime.sessions import CPU, require_provider
+from poolsmith.runtime.statistics import Speedup
 
 _TRIALS = 8
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -13,7 +13,6 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import (
     ModelSource,
-    copy_model,
     label_of,
     load_model,
     naming,
@@ -25,9 +24,18 @@ from poolsmith.optimizer.results import OptimizeResult, TooSlowError, Unverified
 from poolsmith.optimizer.summary import page_of
 from poolsmith.optimizer.tuning import Tuner
 from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes, Workload, calls_library
-from poolsmith.rewrite import FilePath, Passes, Patterns, Result, Skips, file_for, load_passes
+from poolsmith.rewrite import (
+    FilePath,
+    Passes,
+    Patterns,
+    Result,
+    Skips,
+    file_for,
+    load_passes,
+    stamped,
+)
 from poolsmith.runtime import host
-from poolsmith.runtime.inputs import InputOptions
+from poolsmith.runtime.inputs import InputOptions, input_files
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import ort
 from poolsmith.verifier import VerifyResult, verify_graphs
@@ -69,12 +77,12 @@ def optimize(
     """
     started = time.perf_counter()
     _check_thresholds(min_gain, require_speedup)
-    shape_sets = [shapes] if isinstance(shapes, Mapping) or not shapes else shapes
-    option_sets = [InputOptions(inputs, each or None, ranges, seed) for each in shape_sets]
+    shape_sets = (shapes or [None]) if isinstance(shapes, Sequence) else [shapes]
+    option_sets = [InputOptions(inputs, each, ranges, seed) for each in shape_sets]
     given, skips = load_passes(passes), Skips.of(skip)
     require_safe_outputs(
         models=[model],
-        reads=[*option_sets[0].sources, *(each.file for each in given)],
+        reads=[*input_files(inputs), *(each.file for each in given)],
         output=file_for(output),
         writes=[save_plan, report],
     )
@@ -108,7 +116,7 @@ def optimize(
         passes=tuned.passes,
         plan=plan,
         warnings=(*missing, *host.thread_warnings(threads), *choice.warnings),
-        _result=_stamped(tuned.model, plan.metadata) if changed else Result.unchanged(source, model),
+        _result=Result(stamped(tuned.model, plan)) if changed else Result.unchanged(source, model),
     )
     failed = verification is not None and not verification.holds
     if not failed and require_speedup and first.before_ms < require_speedup * first.after_ms:
@@ -154,9 +162,3 @@ def _conditions(workloads: Sequence[Workload]) -> dict[str, Any]:
         "shapes": first.shapes,
         **({"other_shapes": [each.shapes for each in others]} if others else {}),
     }
-
-
-def _stamped(model: ir.Model, metadata: Mapping[str, str]) -> Result:
-    stamped = copy_model(model)
-    stamped.metadata_props.update(metadata)
-    return Result(stamped)

@@ -93,9 +93,12 @@ class Selector:
             finalists[_NATIVE] = native
         if not finalists and budget.spent:
             times = [self.plain.profile.seconds, *(w.run_seconds for w in self.workloads[1:])]
-            return Choice(None, list(map(SizeReport.of, self.workloads, times)), self._unpromising())
+            return Choice(
+                None, list(map(SizeReport.of, self.workloads, times)), self._unpromising()
+            )
 
-        main = budget.share((1 if native.falls_back_to_source else 0.75) / len(self.workloads) ** 0.5)
+        later_races = len(self.workloads) - 1 + (not native.falls_back_to_source)
+        main = budget.share(2 / (2 + later_races))
         race = self._final(finalists, main)
         trimmed = {
             name: self._best_part(finalist, main.share(0.4))
@@ -187,7 +190,9 @@ class Selector:
         warnings = self._noise_warnings(race, finalists)
         fallback = None
         if not objections[_NATIVE] and not finalists[_NATIVE].falls_back_to_source:
-            fallback = self._fallback_speedup(finalists[_NATIVE], budget.share(1 / len(self.workloads)))
+            fallback = self._fallback_speedup(
+                finalists[_NATIVE], budget.share(1 / len(self.workloads))
+            )
             if fallback.ratio < LEAST_FALLBACK_SPEED:
                 objections[_NATIVE] = f"without the library, the model would run at {fallback}"
         first, *others = self.workloads
@@ -198,7 +203,9 @@ class Selector:
                 tuned = SizeReport.of(first, race.seconds(_SOURCE), race.speedup(_SOURCE, name))
                 stock = None if objections[_STOCK] else race.speedup(_SOURCE, _STOCK)
                 fallback = fallback if name == _NATIVE else None
-                return Choice(finalists[name], [tuned, *sizes], objections, stock, fallback, warnings)
+                return Choice(
+                    finalists[name], [tuned, *sizes], objections, stock, fallback, warnings
+                )
         sizes = [SizeReport.of(first, race.seconds(_SOURCE))]
         sizes += compare(self.source, None, others, budget)
         return Choice(None, sizes, objections, warnings=warnings)

@@ -16,7 +16,8 @@ def facts_of(result: OptimizeResult) -> dict[str, str]:
     }
     for number, size in enumerate(result.sizes[1:], start=2):
         change = f" to {milliseconds(size.after_ms)}, {size.speedup}" if size.speedup else ""
-        facts[f"size {number}"] = f"{shapes_text(size.shapes)}: {milliseconds(size.before_ms)}{change}"
+        before = milliseconds(size.before_ms)
+        facts[f"size {number}"] = f"{shapes_text(size.shapes)}: {before}{change}"
     if (verification := result.verification) is not None:
         facts["largest error"] = f"{verification.max_error:.2g}. {verification.summary}"
     return {label: str(fact) for label, fact in facts.items() if fact}

@@ -92,4 +92,6 @@ class Tuner:
 
         applied = choice.winner.rewrites if choice.winner else ()
         before = screen.source.profile
-        return site_reports(screen.sites, applied, reason_against, before=before, after=choice.winner)
+        return site_reports(
+            screen.sites, applied, reason_against, before=before, after=choice.winner
+        )

@@ -2,6 +2,10 @@
 
 from poolsmith.rewrite.engine.conversion import convert, convert_graph, convert_source
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
+from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
+from poolsmith.rewrite.engine.plans import Plan, recipes_of
+from poolsmith.rewrite.engine.replay import rewritten, stamped
+from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.site_search import find_sites
 from poolsmith.rewrite.engine.sites import (
     Refusal,
@@ -10,38 +14,35 @@ from poolsmith.rewrite.engine.sites import (
     default_rewrites,
     without_overlaps,
 )
-from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
-from poolsmith.rewrite.engine.plans import Plan, recipes_of
-from poolsmith.rewrite.engine.replay import rewritten
-from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.skips import LOWER_OPSET, Patterns, Skips, with_sites_inlined
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 __all__ = [
+    "LOWER_OPSET",
+    "FilePath",
     "Pass",
     "Passes",
-    "load_passes",
-    "Plan",
-    "recipes_of",
-    "rewritten",
-    "FilePath",
-    "Result",
-    "file_for",
-    "LOWER_OPSET",
     "Patterns",
-    "Skips",
-    "with_sites_inlined",
+    "Plan",
     "Reason",
     "Refusal",
+    "Result",
     "Rewrite",
     "Site",
+    "Skips",
     "apply_rewrites",
     "convert",
     "convert_graph",
     "convert_source",
     "default_rewrites",
+    "file_for",
     "find_sites",
+    "load_passes",
     "lower_opset",
+    "recipes_of",
+    "rewritten",
+    "stamped",
+    "with_sites_inlined",
     "without_overlaps",
 ]

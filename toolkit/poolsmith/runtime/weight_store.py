@@ -7,6 +7,7 @@ than if they pass through protobuf.
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -53,7 +54,7 @@ class WeightStore:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
 
-    def _write(self, tensors: list[ir.TensorProtocol]) -> None:
+    def _write(self, tensors: Iterable[ir.TensorProtocol]) -> None:
         try:
             with (self._folder / f"{len(self._stored)}.data").open("wb") as file:
                 for tensor in tensors:

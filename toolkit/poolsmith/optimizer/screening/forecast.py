@@ -92,7 +92,8 @@ def _split(
 ) -> tuple[list[Step], list[Step]]:
     """The steps of `own` that changed, and the rest."""
     twins = Counter((step.work, step.place) for step in other.steps)
-    changed, same = [], []
+    changed: list[Step] = []
+    same: list[Step] = []
     for step in own.steps:
         twins[step.work, step.place] -= 1
         is_alone = step.work in recounted and twins[step.work, step.place] < 0

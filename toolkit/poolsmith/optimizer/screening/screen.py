@@ -106,7 +106,9 @@ class Screen:
                 if len(fresh) > 1:  # Smaller batches show whose fault it is.
                     most = len(fresh) // 2
                     continue
-                self._reject((r for group in fresh or winners for r in group.rewrites), str(failure))
+                self._reject(
+                    (r for group in fresh or winners for r in group.rewrites), str(failure)
+                )
                 pending, winners = remaining(pending, fresh), winners if fresh else []
                 continue
             pending = remaining(pending, fresh)
@@ -131,7 +133,7 @@ class Screen:
         """A reason against the group that takes no new session to find."""
         profile, touched = best.profile, group.touched
         freed = touched - origins_of(group.rewrites)
-        if freed and self._start.profile.seconds_in(freed) >= profile.seconds_in(touched):
+        if self._start.profile.seconds_in(freed) > profile.seconds_in(touched):
             return OVERLAPS
         if not profile.steps_from(touched):
             return "onnxruntime fuses it into another node, or never runs it"

@@ -4,7 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import onnx
@@ -29,7 +29,7 @@ from poolsmith.rewrite.engine.plans import Plan
 from poolsmith.rewrite.engine.replay import replay
 from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.site_search import sites_in
-from poolsmith.rewrite.engine.sites import Rewrite, default_rewrites
+from poolsmith.rewrite.engine.sites import Rewrite, Site, default_rewrites
 from poolsmith.rewrite.engine.skips import Patterns, Skips
 from poolsmith.rewrite.rules import RULES
 from poolsmith.runtime.wording import counted
@@ -44,6 +44,7 @@ class Conversion:
     result: Result
     changes: tuple[str, ...]
     """In words, such as "ran onnxslim:slim"."""
+    warnings: tuple[str, ...] = ()
 
 
 def convert(
@@ -97,8 +98,8 @@ def convert_source(
 def convert_graph(model: ir.Model, to: Target = "native") -> ir.Model:
     """`convert` for a loaded model, which is not changed."""
     copy = copy_model(model)
-    changes = _convert_in_place(copy, to, _NO_SKIPS)
-    return copy if changes or to == "stock" else copy_model(model)
+    conversion = _convert_in_place(copy, to, _NO_SKIPS)
+    return copy if conversion.changes or to == "stock" else copy_model(model)
 
 
 def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
@@ -106,38 +107,47 @@ def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
     model = load_model(source, allow_absent_data=True)
     with naming(source):
         skips.require_matches(model)
-        changes = _convert_in_place(model, to, skips)
-    if not changes and to == "native":  # The model now holds our inferences for no purpose.
-        model = load_model(source, allow_absent_data=True)
-    return Conversion(Result(model), changes)
+        conversion = _convert_in_place(model, to, skips)
+    if conversion.changes or to == "stock":
+        return conversion
+    # The model now holds our inferences for no purpose.
+    return replace(conversion, result=Result(load_model(source, allow_absent_data=True)))
 
 
 def _by_plan(source: ModelSource, plan: Plan, passes: Sequence[Pass], skips: Skips) -> Conversion:
     original = load_model(source, allow_absent_data=True)
     with naming(source):
-        model, rewrites = replay(original, plan, passes, skips)
+        model, sites, rewrites = replay(original, plan, passes, skips)
     if plan.changes_nothing:
-        return Conversion(Result.unchanged(original, source), ())
+        return Conversion(Result.unchanged(original, source), (), _warnings(sites))
     lowered = plan.lower_opset and opset_of(model) != opset_of(original)
     changes = [
         *(["took out our operators"] if plan.to_stock else []),
         *(f"ran {name}" for name in plan.passes),
         *(["moved to opset 18"] if lowered else []),
     ]
-    return Conversion(Result(model), (*changes, *_in_words(rewrites)))
+    return Conversion(Result(model), (*changes, *_in_words(rewrites)), _warnings(sites))
 
 
-def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> tuple[str, ...]:
+def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> Conversion:
     if to == "stock":
         ours = sum(node.domain == DOMAIN for node in all_nodes(model))
         inline_bodies(model)
-        return (f"moved {counted(ours, 'node')} back to stock operators",) if ours else ()
+        changes = (f"moved {counted(ours, 'node')} back to stock operators",) if ours else ()
+        return Conversion(Result(model), changes)
     if to != "native":
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
-    rewrites = default_rewrites(skips.applied_to(sites_in(model, RULES)))
-    if rewrites:
+    sites = skips.applied_to(sites_in(model, RULES))
+    warnings = _warnings(sites)
+    if rewrites := default_rewrites(sites):
         apply_in_place(model, rewrites, {})
-    return _in_words(rewrites)
+    return Conversion(Result(model), _in_words(rewrites), warnings)
+
+
+def _warnings(sites: Sequence[Site]) -> tuple[str, ...]:
+    """Each text once, with the first site that it holds for."""
+    first = {text: site.name for site in reversed(sites) for text in site.warnings}
+    return tuple(f"'{name}': {text}" for text, name in first.items())
 
 
 def _in_words(rewrites: Iterable[Rewrite]) -> tuple[str, ...]:

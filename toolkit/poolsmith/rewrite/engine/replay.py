@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import copy_model
+from poolsmith.graph import all_nodes, copy_model
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
 from poolsmith.rewrite.engine.passes import Pass
@@ -21,10 +21,22 @@ def rewritten(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
     return apply_rewrites(model, sorted(rewrites, key=lambda rewrite: rewrite.site))
 
 
+def stamped(model: ir.Model, plan: Plan) -> ir.Model:
+    """A copy to write, which says what it was tuned on and shows nothing of how it was reached."""
+    copy = copy_model(model)
+    copy.metadata_props.update(plan.metadata)
+    for node in all_nodes(copy):
+        # Copies share these tensors, and onnx-ir names each one that anybody reads.
+        value = node.attributes.get("value") if node.op_type == "Constant" else None
+        if value is not None and value.type is ir.AttributeType.TENSOR and not value.is_ref():
+            value.as_tensor().name = node.outputs[0].name
+    return copy
+
+
 def replay(
     source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips
-) -> tuple[ir.Model, list[Rewrite]]:
-    """What `optimize` made of such a source, and the rewrites in it."""
+) -> tuple[ir.Model, list[Site], list[Rewrite]]:
+    """What `optimize` made of such a source, with the sites that it saw and the rewrites."""
     skips.require_matches(source)
     steps = [_named_by_user(name, passes) for name in plan.passes]
     model = copy_model(source)
@@ -40,11 +52,10 @@ def replay(
         if (lowered := lower_opset(opened)) is None:
             raise PoolsmithError("the plan does not fit: the model cannot move to opset 18")
         model = opened = lowered
-    rewrites = _planned(plan, find_sites(opened)) if plan.rewrites else []
-    if rewrites := [rewrite for rewrite in rewrites if skips.allows(rewrite)]:
+    sites = find_sites(opened)
+    if rewrites := [rewrite for rewrite in _planned(plan, sites) if skips.allows(rewrite)]:
         model = rewritten(opened, rewrites)
-    model.metadata_props.update(plan.metadata)
-    return model, rewrites
+    return stamped(model, plan), sites, rewrites
 
 
 def _named_by_user(name: str, passes: Sequence[Pass]) -> Pass:
