@@ -4,6 +4,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from poolsmith.graph import infer_shapes, load_model, to_proto
+from poolsmith.graph.shapes.inference import prove_shapes
+from poolsmith.graph.shapes.symbols import in_declared_symbols
 from poolsmith.specs import Window
 from tests.graph.builders import computes_like_weighted_model, parse, save_external
 
@@ -12,6 +14,18 @@ def inferred(text, input_shapes=None, **versions):
     """The value named `v`."""
     model = load_model(parse(text, **versions))
     infer_shapes(model, input_shapes)
+    return value_of(model)
+
+
+def proved(text, **versions):
+    """The sizes of the value named `v`, with None for each that is not fixed."""
+    model = load_model(parse(text, **versions))
+    prove_shapes(model)
+    shape = value_of(model).shape
+    return shape and [size if isinstance(size, int) else None for size in shape]
+
+
+def value_of(model):
     values = (value for node in model.graph.all_nodes() for value in node.outputs)
     return next(value for value in values if value.name == "v")
 
@@ -90,3 +104,69 @@ def test_rank_survives_a_fourier_transform():
     v = inferred("""g (float[N, T, 1] x, int64 step, float[W] window) => (float[?, ?, ?, ?] y) {
         spectrum = STFT(x, step, window) v = Abs(spectrum) y = Neg(v) }""")
     assert (v.dtype, len(v.shape)) == (ir.DataType.FLOAT, 4)
+
+
+def test_a_negative_size_is_unknown():
+    text = """g (float[-1, 2, -1] x) => (float[-1, 2, -1] y) {
+        v = MaxPool<kernel_shape = [3], strides = [2], pads = [1, 1]>(x) y = Neg(v) }"""
+    assert proved(text) == [None, 2, None]
+    assert not isinstance(inferred(text).shape[2], int)
+
+
+@pytest.mark.parametrize(
+    ("body", "sizes"),
+    [
+        ("v = Relu(x)", [None, 4]),
+        ("v = Squeeze(x)", None),
+        ("v = other.Thing(x)", None),
+        (
+            """v = Loop(n, , x) <body = b (int64 i, bool c, float[1, 4] s)
+            => (bool d, float[1, 4] t) { d = Identity(c) t = Concat<axis = 0>(s, s) }>""",
+            None,
+        ),
+    ],
+)
+def test_a_declared_output_proves_nothing(body, sizes):
+    assert proved(f"g (float[N, 4] x, int64 n) => (float[1, 4] v) {{ {body} }}") == sizes
+
+
+def test_what_a_loop_declares_of_its_state_proves_nothing():
+    assert not proved("""g (float[1, 4] x, int64 n) => (float[?, 4] y) {
+        y = Loop(n, , x) <body = b (int64 i, bool c, float[1, 4] s) => (bool d, float[?, 4] t)
+            { d = Identity(c) v = Neg(s) t = Concat<axis = 0>(v, s) }> }""")
+
+
+def test_two_inputs_do_not_share_a_size_by_naming_it_alike():
+    model = load_model(parse("g (float[N, N] x, float[N, ?] z) => (float[N, N] v) {v = Neg(x)}"))
+    prove_shapes(model)
+    x, z = (tuple(dim.value for dim in value.shape) for value in model.graph.inputs)
+    assert len({*x, *z}) == 4
+    assert value_of(model).shape == list(x)
+    assert in_declared_symbols((*x, *z, f"{z[0]} - 1")) == ("N", "N", "N", None, "N - 1")
+
+
+def test_a_pool_that_onnxruntime_sizes_differently_has_only_a_rank():
+    assert (
+        proved("""g (float[1, 1, 9] x) => (float[?, ?, ?] v) {
+        v = MaxPool<kernel_shape = [3], dilations = [2], auto_pad = "SAME_UPPER">(x) }""")
+        == [None] * 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "sizes"),
+    [
+        ("v = com.microsoft.Attention<num_heads = 2>(x, w, b)", [None, 5, 8]),
+        ("v = com.microsoft.Attention<qkv_hidden_sizes = [4, 4, 16]>(x, w, b)", [None, 5, None]),
+        ("v = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x)", [None, 5, None]),
+        ("v = com.microsoft.SkipLayerNormalization(x, x, b)", [None, 5, 8]),
+        ("y, , , v = com.microsoft.SkipLayerNormalization(x, x, b)", [None, 5, 8]),
+        ("y, v = com.microsoft.SkipLayerNormalization(x, x, b)", [None, 5, 1]),
+        ("v, m = com.microsoft.EmbedLayerNormalization(ids, , w, w, , b, b)", [None, 5, 24]),
+        ("v = com.microsoft.MatMulIntegerToFloat(q, q, b, b)", [8, 8]),
+        ("v = com.microsoft.MatMulNBits<K = 8, N = 6, block_size = 16>(x, q, b)", [None, 5, 6]),
+    ],
+)
+def test_sizes_survive_the_operators_of_optimised_transformers(body, sizes):
+    inputs = "float[N, 5, 8] x, float[8, 24] w, float[24] b, int32[N, 5] ids, uint8[8, 8] q"
+    assert proved(f"g ({inputs}) => (float[?] z) {{ {body} z = Neg(b) }}") == sizes

@@ -103,7 +103,9 @@ def ssim(body, other="N, 6, 5, 7"):
     "body", [ONE_QUOTIENT, f"{MEANS} l = Div(n1, d1) s = Div(n3, d3) y = Mul(s, l)"]
 )
 def test_structural_similarity(body):
-    assert converted(ssim(body)) == "@StructuralSimilarity"
+    assert converted(ssim(body)) == "Shape Expand Shape Expand @StructuralSimilarity"
+    fixed = build("float[2, 6, 5, 7] x, float[2, 6, 5, 7] u", body, two=2.0, c1=0.01, c2=0.09)
+    assert converted(fixed) == "@StructuralSimilarity"
 
 
 @pytest.mark.parametrize(
@@ -119,4 +121,4 @@ def test_what_is_no_structural_similarity(change):
 
 
 def test_images_that_only_broadcast():
-    assert refusal(ssim(ONE_QUOTIENT, "1, 6, 5, 7"), "structural_similarity") is Reason.BROADCAST
+    assert refusal(ssim(ONE_QUOTIENT, "N, 1, 5, 7"), "structural_similarity") is Reason.BROADCAST

@@ -119,7 +119,7 @@ def test_what_onnxruntime_fuses_can_still_be_measured():
     assert offered(model(PYTORCH, axes=(-1,), along=(6,)), "normalize") == ["@AffineNormalize"]
 
 
-TOKENS = "float[B, S, 6] x, int64[B, S] mask"
+TOKENS = "float[2, 5, 6] x, int64[2, 5] mask"
 SPREAD = "u = Unsqueeze(mask, last) s = Shape(x) e = Expand(u, s) w = Cast<to = 1>(e)"
 TOTAL = "t = ReduceSum<keepdims = 0>(p, axes)"
 COUNT = "c = ReduceSum<keepdims = 0>(w, axes)"
@@ -138,17 +138,17 @@ def test_masked_mean(body):
     assert converted(model(body, inputs=TOKENS, last=[-1])) == "Unsqueeze Cast @MaskedMean"
 
 
-def test_a_mask_that_the_batch_shares_is_spread_first():
+def test_a_mask_whose_sizes_only_have_the_same_names_may_broadcast():
     body = f"p = Mul(x, w) {TOTAL} {COUNT} y = Div(t, c)"
-    shared = model(body, inputs="float[B, 5, 6] x, float[1, 5, 1] w")
-    assert converted(shared).endswith("Expand @MaskedMean")
+    shared = model(body, inputs="float[B, S, 6] x, float[B, S, 1] w")
+    assert not offered(shared, "masked_mean")
 
 
 def test_what_is_no_masked_mean():
     body = f"p = Mul(x, w) {TOTAL} {COUNT} y = Div(t, c)"
-    for weights, reason in [("2, 5, 6", Reason.MASK_SHAPE), ("2, 1, 1", Reason.MASK_SHAPE)]:
-        weighted = model(body, inputs=f"float[2, 5, 6] x, float[{weights}] w")
-        assert refusal(weighted, "masked_mean") is reason
+    weighted = model(body, inputs="float[2, 5, 6] x, float[2, 5, 6] w")
+    assert refusal(weighted, "masked_mean") is Reason.MASK_SHAPE
+    assert not offered(model(body, inputs="float[2, 5, 6] x, float[2, 1, 1] w"), "masked_mean")
     crosswise = f"""{SPREAD} p = Mul(x, w) t = ReduceSum(p, axes) {COUNT}
         k = Unsqueeze(c, last) y = Div(t, k)"""
     assert not offered(model(crosswise, inputs=TOKENS, last=[-1]), "masked_mean")

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-import onnxruntime as ort
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
-from poolsmith.runtime.sessions import open_session, run
+from poolsmith.runtime.sessions import open_session, ort, run
 from poolsmith.specs import Array
 
 _BODY_OPSET = 21

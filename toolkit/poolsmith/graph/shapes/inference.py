@@ -1,8 +1,4 @@
-"""Types and shapes that a rewrite can rely on.
-
-Files often carry stale `value_info`, so everything is inferred afresh from the inputs. What the
-file declares only fills the gaps, and only if none of it contradicts what was inferred.
-"""
+"""Runs ONNX's shape inference afresh from the inputs, because `value_info` is often stale."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,37 +10,51 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
+from poolsmith.graph.opaque import deserialize_type
 from poolsmith.graph.protos import graph_protos, serialize
 from poolsmith.graph.shapes.stand_ins import substitute
+from poolsmith.graph.shapes.symbols import separate_symbols
 
 _TypeAndShape = tuple[ir.TypeProtocol | None, ir.Shape | None]
 _UNKNOWN: _TypeAndShape = (None, None)
 
 
-def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | None = None) -> None:
-    """Sets the type and shape of every value, in place. `input_shapes` fixes inputs' sizes first.
+def prove_shapes(model: ir.Model) -> None:
+    """Sets the type and shape of every value, in place, from what onnxruntime enforces alone.
 
-    Graph outputs keep what they declare, unless `input_shapes` is given.
+    That is the element types, the initializers, and the ranks and fixed sizes of the inputs. Two
+    sizes with the same symbol are then equal in every run.
     """
-    graphs = list(model.graphs())
+    graphs = _graphs_with_typed_initializers(model)
+    separate_symbols(model.graph.inputs)
+    inner_inputs = [value for graph in graphs[1:] for value in graph.inputs]
+    for value in inner_inputs:
+        value.shape = None
+    inferred = _infer(model, graphs, {})
+    untyped = (value for value, known_as in inferred.items() if known_as[0] is None)
+    if types := {v: (v.type, None) for v in untyped if isinstance(v.type, ir.TensorType)}:
+        inferred = _infer(model, graphs, types)
+    for value, known_as in inferred.items():
+        _assign(value, (known_as[0] or value.type, known_as[1]))
+
+
+def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+    """Sets the likely type and shape of every value, in place. `input_shapes` fixes inputs' sizes.
+
+    What the file declares fills the gaps, unless any of it contradicts what was inferred. Graph
+    outputs keep what they declare, unless `input_shapes` is given.
+    """
+    graphs = _graphs_with_typed_initializers(model)
     computed = [value for graph in graphs for node in graph for value in node.outputs]
     declared = {value: (value.type, value.shape) for value in computed}
-    for graph in graphs:
-        for value in graph.initializers.values():
-            if value.const_value is not None and not value.is_graph_input():
-                value.dtype, value.shape = (
-                    value.const_value.dtype,
-                    ir.Shape(value.const_value.shape.numpy()),
-                )
-
     inferred = _infer(model, graphs, {})
     symbols = {dim for value in model.graph.inputs for dim in value.shape or ()}
     stale = any(_contradicts(declared[value], inferred[value], symbols) for value in computed)
-    usable = (
-        {value: (known_as[0], None) for value, known_as in declared.items()} if stale else declared
-    )
     gaps = {
-        value: known_as for value, known_as in usable.items() if _adds_to(inferred[value], known_as)
+        value: known_as
+        for value, (value_type, shape) in declared.items()
+        if isinstance(value_type, ir.TensorType)
+        and _adds_to(inferred[value], known_as := (value_type, None if stale else shape))
     }
     for value in model.graph.inputs:
         if input_shapes and value.name in input_shapes:
@@ -55,19 +65,34 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
     for value in computed:
         keep = value.is_graph_output() and value.graph is model.graph and not input_shapes
         if not keep or value.type is None:
-            value_type, shape = inferred[value]
-            value.type, value.shape = copy(value_type), None if shape is None else shape.copy()
+            _assign(value, inferred[value])
+
+
+def _graphs_with_typed_initializers(model: ir.Model) -> list[ir.Graph]:
+    graphs = list(model.graphs())
+    for graph in graphs:
+        for value in graph.initializers.values():
+            if (tensor := value.const_value) is not None and not value.is_graph_input():
+                value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
+    return graphs
+
+
+def _assign(value: ir.Value, known_as: _TypeAndShape) -> None:
+    value_type, shape = known_as
+    value.type, value.shape = copy(value_type), None if shape is None else shape.copy()
 
 
 def _infer(
     model: ir.Model, graphs: Sequence[ir.Graph], given: Mapping[ir.Value, _TypeAndShape]
 ) -> dict[ir.Value, _TypeAndShape]:
-    """What ONNX infers for each computed value, when it is told only `given`."""
+    """What ONNX infers for all but the model's inputs and weights, when told only `given`."""
     with _without_weights(graphs):
         scratch = serialize(model)
     _drop_overridable(scratch)
     for graph, proto in zip(graphs, graph_protos(scratch.graph), strict=True):
         _forget(graph, proto, given)
+    for function in scratch.functions:
+        function.ClearField("value_info")
     substitute(scratch)
     try:
         scratch = onnx.shape_inference.infer_shapes(scratch, data_prop=True)
@@ -76,23 +101,22 @@ def _infer(
 
     known_as = {}
     for graph, proto in zip(graphs, graph_protos(scratch.graph), strict=True):
-        types = {
-            info.name: info.type.SerializeToString() for info in (*proto.value_info, *proto.output)
-        }
-        for node in graph:
-            for value in node.outputs:
-                known_as[value] = _parsed(types[value.name]) if value.name in types else _UNKNOWN
+        infos = (*proto.value_info, *proto.output, *proto.input)
+        types = {info.name: info.type.SerializeToString() for info in infos}
+        fed = () if graph is model.graph else graph.inputs
+        for value in (*fed, *(value for node in graph for value in node.outputs)):
+            known_as[value] = _parsed(types[value.name]) if value.name in types else _UNKNOWN
     return known_as
 
 
 @lru_cache(maxsize=1024)
 def _parsed(serialized: bytes) -> _TypeAndShape:
     """A large graph has few distinct types. The result is shared, so it must be copied for use."""
-    proto = onnx.TypeProto.FromString(serialized)
-    value_type = ir.serde.deserialize_type_proto_for_type(proto)
-    if value_type is None or value_type.dtype is ir.DataType.UNDEFINED:
+    value_type, shape = deserialize_type(onnx.TypeProto.FromString(serialized))
+    is_tensor = isinstance(value_type, ir.TensorType)
+    if value_type is None or (is_tensor and value_type.dtype is ir.DataType.UNDEFINED):
         return _UNKNOWN
-    return value_type, ir.serde.deserialize_type_proto_for_shape(proto)
+    return value_type, shape
 
 
 @contextmanager
@@ -140,6 +164,11 @@ def _forget(
                 value_type, shape = given[value]
                 known = ir.Value(name=value.name, type=value_type, shape=shape)
                 ir.serde.serialize_value_into(outputs.get(value) or proto.value_info.add(), known)
+    # Some exporters write -1 for an unknown size, and ONNX would do arithmetic on it.
+    for info in (*proto.input, *proto.value_info, *proto.output):
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_value < 0:
+                dim.ClearField("dim_value")
 
 
 def _contradicts(
@@ -150,7 +179,9 @@ def _contradicts(
     if declared[1] is None or inferred[1] is None:
         return False
     return len(declared[1]) != len(inferred[1]) or any(
-        isinstance(said, int) and said != found and (isinstance(found, int) or found in symbols)
+        isinstance(said, int)
+        and 0 <= said != found
+        and (isinstance(found, int) or found in symbols)
         for said, found in zip(declared[1], inferred[1], strict=True)
     )
 
@@ -161,6 +192,6 @@ def _adds_to(inferred: _TypeAndShape, declared: _TypeAndShape) -> bool:
     if inferred[1] is None or declared[1] is None:
         return declared[1] is not None
     return any(
-        isinstance(said, int) and not isinstance(found, int)
+        isinstance(said, int) and said >= 0 and not isinstance(found, int)
         for said, found in zip(declared[1], inferred[1], strict=True)
     )

@@ -4,6 +4,8 @@ They exist only in the scratch model that shape inference runs on, and are never
 """
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain, repeat
 
 import onnx
 from onnx.helper import get_attribute_value, make_attribute, make_node
@@ -11,73 +13,94 @@ from onnx.helper import get_attribute_value, make_attribute, make_node
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.native_names import operator_name
 from poolsmith.graph.protos import graph_protos
+from poolsmith.graph.shapes.contrib import EQUIVALENTS, FUNCTIONS
+from poolsmith.graph.traversal import DOMAIN
 from poolsmith.specs import PoolKind, Window
 from poolsmith.specs.onnx import pool_spec
 
 _DOMAIN = "poolsmith.stand_in"
 
-# com.microsoft operator: the standard operator, and which inputs it takes.
-_EQUIVALENTS = {
-    "BiasGelu": ("Identity", slice(1)),
-    "DequantizeLinear": ("DequantizeLinear", slice(None)),
-    "DynamicQuantizeMatMul": ("MatMul", slice(2)),
-    "FastGelu": ("Identity", slice(1)),
-    "FusedConv": ("Conv", slice(2)),
-    "FusedGemm": ("Gemm", slice(2)),
-    "Gelu": ("Identity", slice(1)),
-    "QGemm": ("Gemm", slice(0, 4, 3)),
-    "QLinearAdd": ("Add", slice(0, 4, 3)),
-    "QLinearAveragePool": ("AveragePool", slice(1)),
-    "QLinearConcat": ("Concat", slice(2, None, 3)),
-    "QLinearGlobalAveragePool": ("GlobalAveragePool", slice(1)),
-    "QLinearLeakyRelu": ("Identity", slice(1)),
-    "QLinearMul": ("Mul", slice(0, 4, 3)),
-    "QLinearSigmoid": ("Identity", slice(1)),
-    "QLinearSoftmax": ("Identity", slice(1)),
-    "QuantizeLinear": ("QuantizeLinear", slice(None)),
-    "QuickGelu": ("Identity", slice(1)),
-    "SkipLayerNormalization": ("Identity", slice(1)),
-}
-
-
 # Before opset 14, Reshape gives up on a computed shape. A function may have a newer opset.
-_RESHAPE = onnx.parser.parse_function(f"""
-    <domain: "{_DOMAIN}", opset_import: ["": 21]>
-    Reshape (x, shape) => (y) {{ y = Reshape(x, shape) }}
-""")
+_FUNCTIONS = FUNCTIONS | {"Reshape": "(x, shape) => (y) { y = Reshape(x, shape) }"}
+_KEEP_THEIR_SHAPE = ("GroupNormalization", "SimplifiedLayerNormalization")
+"""Standard by their domain, but without inference."""
 
 
 def substitute(model: onnx.ModelProto) -> None:
     """Puts the stand-ins into `model`."""
     model.opset_import.add(domain=_DOMAIN, version=1)
-    model.functions.append(_RESHAPE)
+    model.functions.extend(map(_function, _FUNCTIONS))
     old_reshape = any(not opset.domain and 5 <= opset.version < 14 for opset in model.opset_import)
     for graph in reversed(list(graph_protos(model.graph))):
         for node in graph.node:
             _without_ceil_mode(node)
             if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):
                 node.domain = _DOMAIN
-        if any(node.domain or node.op_type == "STFT" for node in graph.node):
-            nodes = [standard for node in graph.node for standard in _standard(node)]
+        stand_ins = [_stand_ins(node) for node in graph.node]
+        if any(stand_ins):
+            pairs = zip(graph.node, stand_ins, strict=True)
+            nodes = [each for node, others in pairs for each in others or [node]]
             graph.ClearField("node")
             graph.node.extend(nodes)
 
 
-def _standard(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
-    if (node.domain, node.op_type) == ("", "STFT"):
-        return _of_rank(4, node)
-    name = operator_name(node.op_type)
-    quantized_pool = node.domain == "ai.poolsmith" and name.startswith("QLinear")
-    if (node.domain != "com.microsoft" and not quantized_pool) or name not in _EQUIVALENTS:
-        return [node]
-    if node.op_type == "QGemm" and not any(node.input[7:]):
-        return [node]  # With no output scale its result is float, unlike its inputs.
-    op_type, inputs = _EQUIVALENTS[name]
+@cache
+def _function(name: str) -> onnx.FunctionProto:
+    header = f'<domain: "{_DOMAIN}", opset_import: ["": 21]>'
+    return onnx.parser.parse_function(f"{header} {name} {_FUNCTIONS[name]}")
+
+
+def _stand_ins(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    """Empty for a node that needs none."""
+    if "Pool" in node.op_type and (rank := _rank_if_miscounted(node)):
+        return _of_rank(rank, node)
+    if node.domain == "com.microsoft":
+        return _for_contrib(node.op_type, node)
+    if node.domain == DOMAIN and (name := operator_name(node.op_type)).startswith("QLinear"):
+        return _for_contrib(name, node)
+    if not node.domain and node.op_type in _KEEP_THEIR_SHAPE:
+        return [make_node("Identity", node.input[:1], node.output[:1])]
+    return _of_rank(4, node) if (node.domain, node.op_type) == ("", "STFT") else ()
+
+
+def _for_contrib(name: str, node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+    given = {attribute.name: attribute for attribute in node.attribute}
+    flags = {key for key, attribute in given.items() if attribute.i}
+    if name == "Attention" and "qkv_hidden_sizes" in given:
+        name = "UnevenAttention"
+    if name in FUNCTIONS:
+        return [_call(_function(name), node)]
+    is_float_product = name == "QGemm" and not any(node.input[7:])
+    is_transposed = name == "FusedMatMul" and flags
+    if name not in EQUIVALENTS or is_float_product or is_transposed:
+        return ()
+    op_type, inputs = EQUIVALENTS[name]
     standard = make_node(op_type, node.input[inputs], node.output[:1])
     standard.attribute.extend(node.attribute)
-    if any(attribute.name == "channels_last" and attribute.i for attribute in node.attribute):
-        return _channels_last(standard)
-    return [standard]
+    return _channels_last(standard) if "channels_last" in flags else [standard]
+
+
+def _call(function: onnx.FunctionProto, node: onnx.NodeProto) -> onnx.NodeProto:
+    names = chain(node.output, repeat(""))
+    outputs = [
+        name or f"{_DOMAIN}.{role}.{node.output[0]}"
+        for role, name in zip(function.output, names, strict=False)
+    ]
+    call = make_node(function.name, node.input[: len(function.input)], outputs, domain=_DOMAIN)
+    call.attribute.extend(each for each in node.attribute if each.name in function.attribute)
+    return call
+
+
+def _rank_if_miscounted(pool: onnx.NodeProto) -> int | None:
+    """For these, onnxruntime and ONNX disagree on the number of windows."""
+    given = {attribute.name: attribute for attribute in pool.attribute}
+    if "auto_pad" not in given or "kernel_shape" not in given:
+        return None
+    rule, absent = given["auto_pad"].s, onnx.AttributeProto()
+    is_dilated = max(given.get("dilations", absent).ints, default=1) > 1
+    rounds_up = rule not in (b"", b"NOTSET") and given.get("ceil_mode", absent).i
+    is_miscounted = rounds_up or (rule.startswith(b"SAME") and is_dilated)
+    return len(given["kernel_shape"].ints) + 2 if is_miscounted else None
 
 
 def _of_rank(rank: int, node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
@@ -86,7 +109,7 @@ def _of_rank(rank: int, node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     return [
         make_node("RandomUniform", [], [noise], shape=[rank]),
         make_node("Cast", [noise], [sizes], to=onnx.TensorProto.INT64),
-        make_node("Reshape", [node.input[0], sizes], node.output),
+        make_node("Reshape", [node.input[0], sizes], node.output[:1], domain=_DOMAIN),
     ]
 
 

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.graph import attributes_of
+from poolsmith.graph import attributes_of, is_absent
 from poolsmith.specs import Array
 
 MAX_ELEMENTS = 1 << 22
@@ -120,7 +120,9 @@ def _stored(value: ir.Value) -> Array | None:
     if node is not None and "sparse_value" in node.attributes:
         return None
     tensor = ir.convenience.get_const_tensor(value)
-    return tensor.numpy() if tensor is not None and tensor.size <= MAX_ELEMENTS else None
+    if tensor is None or tensor.size > MAX_ELEMENTS or is_absent(tensor):
+        return None
+    return tensor.numpy()
 
 
 def _measured(node: ir.Node) -> Array | None:

@@ -15,12 +15,16 @@ Declarations = dict[ir.Value, tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
 
 class GraphAnalysis:
-    """A model with inferred shapes, which must not change while this is in use."""
+    """A model with proved shapes, which must not change while this is in use.
+
+    Types, ranks, fixed sizes and constants hold in every run that onnxruntime accepts, and two
+    sizes with the same symbol are equal in every such run.
+    """
 
     def __init__(self, model: ir.Model, declared: Declarations) -> None:
         self.model = model
         self.declared = declared
-        """What the file said of each computed value, before inference."""
+        """What the file said of each input and each computed value. No rule may rest on it."""
         self.opset = opset_of(model)
         self.nodes = nodes_in(model.graph)
         self.keys = {node: key for key, node in enumerate(self.nodes)}

@@ -1,12 +1,12 @@
-"""Infers a model's shapes, as far as its constants allow."""
+"""Proves a model's shapes, as far as its constants allow."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import onnx_ir as ir
 
-from poolsmith.graph import infer_shapes
-from poolsmith.graph.traversal import nodes_in, operands, producer
+from poolsmith.graph.shapes.inference import prove_shapes
+from poolsmith.graph.traversal import graphs_in, nodes_in, operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.symbols import find_aliases
 from poolsmith.specs import Array
@@ -21,8 +21,11 @@ _Substitutions = dict[_Input, ir.Value | Array]
 
 def analyse(model: ir.Model) -> GraphAnalysis:
     """Changes `model`, which the analysis then owns."""
-    declared = {v: (v.type, v.shape) for node in nodes_in(model.graph) for v in node.outputs}
-    _infer(model)
+    nodes = nodes_in(model.graph)
+    inputs = (value for graph in graphs_in(model.graph, nodes) for value in graph.inputs)
+    computed = (value for node in nodes for value in node.outputs)
+    declared = {value: (value.type, value.shape) for value in (*inputs, *computed)}
+    prove_shapes(model)
     analysis = GraphAnalysis(model, declared)
     substitutions: _Substitutions = {}
     for _ in range(_MAX_REFINEMENTS):
@@ -31,18 +34,10 @@ def analyse(model: ir.Model) -> GraphAnalysis:
             break
         substitutions |= found
         with _substituting(substitutions):
-            _infer(model)
+            prove_shapes(model)
         analysis = GraphAnalysis(model, declared)
     find_aliases(analysis)
     return analysis
-
-
-def _infer(model: ir.Model) -> None:
-    """Outputs too: what they declare may be vague or stale, and inner nodes may read them."""
-    outputs = list(model.graph.outputs)
-    model.graph.outputs.clear()
-    infer_shapes(model)
-    model.graph.outputs.extend(outputs)
 
 
 def _substitutions(analysis: GraphAnalysis) -> Iterator[tuple[_Input, ir.Value | Array]]:

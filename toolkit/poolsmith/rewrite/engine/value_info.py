@@ -1,38 +1,47 @@
-"""What a rewritten model says about its values: what was inferred, in the file's own symbols.
+"""What a rewritten model says about its values: what was proved, in the file's own symbols.
 
-Inference invents a symbol wherever it loses track of a size. The exporter often knew better, and
-onnxruntime's fusions rely on the names that it gave.
+onnxruntime folds Shape nodes and plans its memory by what a file declares, so a stale size could
+break a new node that the source lacked. Inference invents a symbol wherever it loses track of a
+size. The exporter often knew better, and onnxruntime's fusions rely on the names that it gave.
 """
 
 from collections.abc import Mapping
 
 import onnx_ir as ir
 
+from poolsmith.graph.shapes.symbols import in_declared_symbols
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.symbols import input_symbols
-from poolsmith.specs import Shape
+from poolsmith.specs import Dim, Shape
 
 
 def declare(analysis: GraphAnalysis, twins: Mapping[ir.Value, ir.Value]) -> None:
-    """Sets what each computed value, or its twin, will declare. Outputs keep what they said."""
+    """Sets what each value, or its twin, will declare. Inputs and outputs keep what they said."""
+    analysis.once(input_symbols)  # Before the inputs get their own symbols back.
     outputs = set(analysis.model.graph.outputs)
     for value, (declared_type, declared) in analysis.declared.items():
-        twin = twins.get(value, value)
-        if value in outputs and declared_type is not None and declared is not None:
-            twin.type, twin.shape = declared_type, declared.copy()
+        twin, node = twins.get(value, value), value.producer()
+        is_interface = node is None or (value in outputs and declared is not None)
+        # Nothing else tells onnxruntime what comes out of another library's operator.
+        is_foreign = node is not None and bool(node.domain) and value.shape is None
+        if (is_interface or is_foreign) and declared_type is not None:
+            twin.type, twin.shape = declared_type, None if declared is None else declared.copy()
         elif value.shape is not None and not value.shape.is_static():
             twin.shape = written_shape(analysis, analysis.shape(value), declared)
 
 
 def written_shape(
-    analysis: GraphAnalysis, inferred: Shape | None, declared: ir.Shape | None = None
+    analysis: GraphAnalysis, proved: Shape | None, declared: ir.Shape | None = None
 ) -> ir.Shape | None:
-    if inferred is None:
+    if proved is None:
         return None
     given = analysis.once(input_symbols)
-    dims = declared.dims if declared and len(declared) == len(inferred) else [None] * len(inferred)
-    symbols = (dim if isinstance(dim, ir.SymbolicDim) else None for dim in dims)
-    pairs = zip(inferred, symbols, strict=True)
-    return ir.Shape(
-        [size if isinstance(size, int) or size in given else said for size, said in pairs]
-    )
+    dims = declared.dims if declared and len(declared) == len(proved) else [None] * len(proved)
+    names = in_declared_symbols(proved) or ()
+
+    def written(size: Dim, name: Dim, said: int | ir.SymbolicDim | None) -> Dim:
+        if name is not None and (isinstance(size, int) or size in given):
+            return name
+        return said.value if isinstance(said, ir.SymbolicDim) else None
+
+    return ir.Shape(map(written, proved, names, dims))

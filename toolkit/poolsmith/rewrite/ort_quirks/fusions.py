@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, other_operand, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import scalar
+from poolsmith.rewrite.analysis.proofs import scalar
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS
 

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer, subgraphs_of
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import scalar
+from poolsmith.rewrite.analysis.proofs import pair, scalar
 from poolsmith.specs import PoolSpec, ReduceSpec, Spec
 
 VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
@@ -14,9 +14,9 @@ VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
 
 def either_order(node: ir.Node | None) -> Iterator[tuple[ir.Value, ir.Value]]:
-    if node is not None and len(pair := operands(node)) == 2:
-        yield pair[0], pair[1]
-        yield pair[1], pair[0]
+    if both := pair(node):
+        yield both
+        yield both[1], both[0]
 
 
 def before(value: ir.Value, *ops: str) -> ir.Value:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from poolsmith.graph import attributes_of
 from poolsmith.graph.traversal import operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import scalar
+from poolsmith.rewrite.analysis.proofs import scalar
 from poolsmith.rewrite.reasons import Reason, Refused, require
 
 

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from poolsmith.operators.definition import BYTES
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import is_single
+from poolsmith.rewrite.analysis.proofs import is_single
 from poolsmith.rewrite.patches import Call, Operand, Patch
 from poolsmith.rewrite.patterns.matchers import VIEWS
 from poolsmith.rewrite.reasons import Reason, Refused, require

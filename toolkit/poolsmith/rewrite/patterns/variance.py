@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.analysis.proofs import same_shape
 from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
 from poolsmith.rewrite.patterns.matchers import before, squared
 from poolsmith.specs import ReduceSpec
@@ -74,7 +75,7 @@ def _is_mean_of(
     if spec is None or node is None or node.inputs[0] is not x or spec.axes != axes:
         return False
     kept = ReduceSpec(spec.kind, spec.input_shape, axes).output_shape
-    return analysis.shape(value) == kept if view else spec.keepdims
+    return same_shape(analysis.shape(value), kept) if view else spec.keepdims
 
 
 def _centred(analysis: GraphAnalysis, value: ir.Value, axes: tuple[int, ...]) -> ir.Value | None:
@@ -82,9 +83,7 @@ def _centred(analysis: GraphAnalysis, value: ir.Value, axes: tuple[int, ...]) ->
     if (difference := producer(value, "Sub")) is None:
         return None
     x, mean = operands(difference)
-    if (expand := producer(mean, "Expand")) and analysis.shape(mean) == analysis.shape(
-        x
-    ) is not None:
+    if (expand := producer(mean, "Expand")) and same_shape(analysis.shape(mean), analysis.shape(x)):
         mean = operands(expand)[0]
     return x if _is_mean_of(analysis, mean, x, axes) else None
 

@@ -19,7 +19,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph.traversal import op_of
 from poolsmith.operators import OPERATORS
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import same_shape
+from poolsmith.rewrite.analysis.proofs import same_shape
 from poolsmith.rewrite.patches import Operand, integers, native, stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.linear_maps import SELECTIONS, SUMS, LinearMap, LinearMaps

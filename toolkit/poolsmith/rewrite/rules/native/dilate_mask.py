@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, other_operand, producer
-from poolsmith.rewrite.analysis.operands import scalar
+from poolsmith.rewrite.analysis.proofs import scalar
 from poolsmith.rewrite.patches import native
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.spelling import native_attributes

@@ -14,8 +14,8 @@ import onnx_ir as ir
 from poolsmith.graph import attributes_of
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import same_shape, scalar
-from poolsmith.rewrite.patches import Operand, integers, native, real, stock
+from poolsmith.rewrite.analysis.proofs import broadcasts_into, same_shape, scalar
+from poolsmith.rewrite.patches import Operand, native, real, stock
 from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
 from poolsmith.rewrite.patterns.matchers import before, either_order, with_scalar
 from poolsmith.rewrite.reasons import Reason, require
@@ -23,6 +23,8 @@ from poolsmith.rewrite.rule import Proposal, Rule, every
 from poolsmith.specs import ReduceSpec, Shape
 
 _FLOAT = ir.DataType.FLOAT
+_LEAST_OPSET = 8
+"""The first whose Max broadcasts, as the stock body needs."""
 
 
 def _propose(anchor: Anchor) -> Iterator[Proposal]:
@@ -30,15 +32,17 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     quotient = next((n for n in analysis.users(anchor.y, "Div") if n.inputs[0] is anchor.y), None)
     if quotient is None or not isinstance(spec, ReduceSpec) or len(spec.axes) != 1:
         return
+    if analysis.opset < _LEAST_OPSET:
+        return
     count, least = _unclamped(analysis, operands(quotient)[1])
     for x, weights in either_order(producer(anchor.x, "Mul")):
         mask = _unexpanded(weights)
         if not _counts(analysis, count, mask, spec):
             continue
         (axis,), shape = spec.axes, analysis.shape(x)
-        require(_has_shape(shape, spec.input_shape), Reason.BROADCAST)
+        require(same_shape(shape, spec.input_shape), Reason.BROADCAST)
         assert shape is not None
-        inputs = x, _fitted(analysis, mask, x, shape, axis), real(least)
+        inputs = x, _fitted(analysis, mask, shape, axis), real(least)
         mean = native("MaskedMean", *inputs, axes=[axis], keepdims=int(spec.keepdims))
         yield Proposal({quotient.outputs[0]: mean})
         return
@@ -72,8 +76,11 @@ def _counts(analysis: GraphAnalysis, count: ir.Value, mask: ir.Value, spec: Redu
     (axis,), shape = spec.axes, analysis.shape(count)
     if shape is None or len(shape) != len(spec.output_shape):
         return False
-    widens = any(own != 1 and size == 1 for own, size in zip(shape, spec.output_shape, strict=True))
-    if widens or not _has_shape(shape[:axis], summed.spec.input_shape[:axis]):
+    counted, lined_up = (
+        summed.spec.input_shape[: axis + 1],
+        shape[:axis] + spec.input_shape[axis:][:1],
+    )
+    if not broadcasts_into(shape, spec.output_shape) or not same_shape(counted, lined_up):
         return False
     if _unexpanded(summed.x) is mask:
         return len(summed.spec.input_shape) == len(spec.input_shape)
@@ -84,28 +91,14 @@ def _counts(analysis: GraphAnalysis, count: ir.Value, mask: ir.Value, spec: Redu
 def _without_last_axes(analysis: GraphAnalysis, mask: ir.Value, axis: int) -> ir.Value | None:
     view = producer(mask, "Unsqueeze", "Reshape")
     flat, shape = operands(view)[0] if view else mask, analysis.shape(mask) or ()
-    return _unexpanded(flat) if analysis.shape(flat) == shape[: axis + 1] else None
+    return _unexpanded(flat) if same_shape(analysis.shape(flat), shape[: axis + 1]) else None
 
 
-def _has_shape(shape: Shape | None, expected: Shape) -> bool:
-    """Equal but for the names of symbols, which inference loses on the way through a network."""
-    if shape is None or len(shape) != len(expected):
-        return False
-    return not any((a == 1) != (b == 1) for a, b in zip(shape, expected, strict=True))
-
-
-def _fitted(
-    analysis: GraphAnalysis, mask: ir.Value, x: ir.Value, shape: Shape, axis: int
-) -> Operand:
-    """The kernel does not broadcast: the mask must have x's sizes up to the axis."""
-    own, trailing = analysis.shape(mask) or (), (1,) * (len(shape) - axis - 1)
-    require(len(own) == len(shape) and own[axis + 1 :] == trailing, Reason.MASK_SHAPE)
-    require(_has_shape(own[axis : axis + 1], shape[axis : axis + 1]), Reason.MASK_SHAPE)
-    weights = mask if mask.dtype == _FLOAT else stock("Cast", mask, to=int(_FLOAT))
-    if same_shape(own[:axis], shape[:axis]):
-        return weights
-    leading = stock("Gather", stock("Shape", x), integers(range(axis)))
-    return stock("Expand", weights, stock("Concat", leading, integers((1, *trailing)), axis=0))
+def _fitted(analysis: GraphAnalysis, mask: ir.Value, shape: Shape, axis: int) -> Operand:
+    """The kernel does not broadcast: the mask must have x's sizes through the axis."""
+    wanted = shape[: axis + 1] + (1,) * (len(shape) - axis - 1)
+    require(same_shape(analysis.shape(mask), wanted), Reason.MASK_SHAPE)
+    return mask if mask.dtype == _FLOAT else stock("Cast", mask, to=int(_FLOAT))
 
 
 RULE = Rule("masked_mean", every("ReduceSum", after=["Mul"]), _propose)

@@ -15,7 +15,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, other_operand, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import same_shape, scalar
+from poolsmith.rewrite.analysis.proofs import same_shape, scalar
 from poolsmith.rewrite.patches import Call, native, real
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.layouts import permuted, transposed
@@ -50,6 +50,7 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     if not steadied or not found:
         return
     found, epsilon = _with_scale_and_bias(analysis, variance.spec, found), steadied[1]
+    require(not _is_widened(analysis, variance.spec, found), Reason.BROADCAST)
 
     transpose = producer(variance.x, "Transpose")
     if transpose and (perm := permutation(transpose)):
@@ -62,6 +63,17 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     axes, unmoved = list(variance.spec.axes), list(range(len(variance.spec.input_shape)))
     require(_are_adjacent(axes), Reason.SCATTERED_AXES)
     yield Proposal({found.y: _call(variance.x, axes, epsilon, found, unmoved)})
+
+
+def _is_widened(analysis: GraphAnalysis, spec: ReduceSpec, found: _Normalized) -> bool:
+    """onnxruntime fuses the body with a scale and a bias after it, whatever their shapes."""
+    if found.scale is not None or spec.axes[-1] < len(spec.input_shape) - 1:
+        return False
+    ranks = (
+        analysis.rank(other_operand(node, found.y)) if node.op_type == "Mul" else None
+        for node in analysis.users(found.y, "Cast", "Mul")
+    )
+    return any(rank in (None, len(spec.axes)) for rank in ranks)
 
 
 def _call(
@@ -90,7 +102,9 @@ def _with_axes_kept(analysis: GraphAnalysis, variance: Variance) -> ir.Value | N
 def _with_epsilon(analysis: GraphAnalysis, variance: ir.Value) -> tuple[ir.Value, float] | None:
     """A variance is never negative, so a clamp at zero on the way changes nothing."""
     clamp = analysis.sole_user(variance, "Max", "Relu")
-    if clamp and (clamp.op_type == "Relu" or scalar(analysis, other_operand(clamp, variance)) == 0):
+    if clamp and (
+        clamp.op_type == "Relu" or with_scalar(analysis, clamp.outputs[0], "Max") == (variance, 0)
+    ):
         variance = clamp.outputs[0]
     for node in analysis.users(variance, "Add"):
         if term := with_scalar(analysis, node.outputs[0], "Add"):

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, other_operand, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import is_single, scalar
+from poolsmith.rewrite.analysis.proofs import is_single, scalar
 from poolsmith.rewrite.patches import Operand, native, real, stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.matchers import scaled, squared

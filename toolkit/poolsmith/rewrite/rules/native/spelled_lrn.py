@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import same_shape, scalar
+from poolsmith.rewrite.analysis.proofs import same_shape, scalar
 from poolsmith.rewrite.patches import native, real
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.matchers import before_views, scaled, squared, with_scalar

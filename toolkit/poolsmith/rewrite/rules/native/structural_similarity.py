@@ -18,13 +18,14 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import is_single, same_shape, scalar
-from poolsmith.rewrite.patches import native, real
+from poolsmith.rewrite.analysis.proofs import is_single, same_shape, scalar
+from poolsmith.rewrite.patches import Operand, native, real, stock
 from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
 from poolsmith.rewrite.patterns.matchers import squared
 from poolsmith.rewrite.patterns.spelling import native_attributes
-from poolsmith.rewrite.reasons import Reason, require
+from poolsmith.rewrite.reasons import Reason, Refused, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
+from poolsmith.specs import PoolSpec
 
 _X, _Y, _XX, _YY, _XY = (Fraction(n, 1009) for n in (104729, 130363, 15485863, 32452843, 49979687))
 """The arbitrary point: what each of the five means is taken to be."""
@@ -36,6 +37,7 @@ _ARITHMETIC: dict[str, Callable[[Fraction, Fraction], Fraction]] = {
     "Div": operator.truediv,
     "Pow": operator.pow,
 }
+_EXPAND_OPSET = 8
 _LEAST_RANK = 3
 _MAX_NODES = 40
 _MAX_BITS = 4096
@@ -54,11 +56,37 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     results, constants = _evaluate(analysis, means)
     for c1, c2 in product(sorted(constants), repeat=2):
         if (similarity := results.get(_similarity(c1, c2))) is not None:
-            require(same_shape(analysis.shape(x), analysis.shape(y)), Reason.BROADCAST)
-            inputs = x, y, real(float(c1)), real(float(c2))
+            inputs = *_of_one_shape(anchor, x, y), real(float(c1)), real(float(c2))
             attributes = native_attributes(anchor)
             yield Proposal({similarity: native("StructuralSimilarity", *inputs, **attributes)})
             return
+
+
+def _of_one_shape(anchor: Anchor, x: ir.Value, y: ir.Value) -> tuple[Operand, Operand]:
+    """The kernel does not broadcast, and two inputs' dynamic sizes may differ at run time."""
+    analysis, spec = anchor.analysis, anchor.spec
+    a, b = analysis.shape(x), analysis.shape(y)
+    if same_shape(a, b):
+        return x, y
+    if (
+        a is None
+        or b is None
+        or len(a) != len(b)
+        or analysis.opset < _EXPAND_OPSET
+        or not isinstance(spec, PoolSpec)
+    ):
+        raise Refused(Reason.BROADCAST)
+    require(
+        not any(
+            isinstance(m, int) and isinstance(n, int) and m != n for m, n in zip(a, b, strict=True)
+        ),
+        Reason.BROADCAST,
+    )
+    # Repeating a cell leaves each mean as it was, unless padding counts in it.
+    for window, m, n in zip(spec.windows, a[2:], b[2:], strict=True):
+        is_padded = spec.count_include_pad and (window.pads != (0, 0) or window.stride > 1)
+        require(same_shape((m,), (n,)) or not is_padded, Reason.BROADCAST)
+    return stock("Expand", x, stock("Shape", y)), stock("Expand", y, stock("Shape", x))
 
 
 def _similarity(c1: Fraction, c2: Fraction) -> Fraction:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from poolsmith.graph import attributes_of
 from poolsmith.graph.traversal import op_of, operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.operands import is_single, same_shape
+from poolsmith.rewrite.analysis.proofs import is_single, same_shape
 from poolsmith.rewrite.patches import Operand, native, real
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.reasons import Reason, require
