@@ -1,6 +1,8 @@
 """The commands, called within this process."""
 
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,7 +11,7 @@ from typer.testing import CliRunner
 
 import poolsmith
 from poolsmith.cli import app
-from poolsmith.cli.options import parse_shapes
+from poolsmith.cli.options import parse_shape_sets, parse_shapes
 from tests.graph.builders import computes_like_weighted_model, parse, save_external, weighted_model
 from tests.optimizer.machine import Machine, pooled_model
 
@@ -46,8 +48,104 @@ def test_optimize_prints_a_table_and_two_lines_that_load_the_result(tmp_path):
 
 @pytest.mark.parametrize("option", ["--stock-only", "--min-gain 500%", "--min-gain 5"])
 def test_with_no_gain_the_graph_is_written_unchanged(option):
-    assert "unchanged" in invoke(f"optimize m.onnx -o out.onnx {option}").stdout
-    assert [node.domain for node in onnx.load("out.onnx").graph.node] == ["", "", ""]
+    result = invoke(f"optimize m.onnx -o out.onnx {option}")
+    assert "unchanged" in result.stdout
+    assert Path("out.onnx").read_bytes() == Path("m.onnx").read_bytes()
+    assert ("write --min-gain 5%" in result.stderr) == (option == "--min-gain 5")
+
+
+def test_a_plan_with_a_pass_from_the_working_directory_replays(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("own_pass.py").write_text("def sign(model): model.doc_string = 'signed'")
+    result = invoke("optimize m.onnx -o out.onnx --pass own_pass:sign --save-plan plan.json")
+    assert "own_pass:sign  kept: verified" in result.stdout
+    assert "add --pass own_pass:sign" in invoke("convert m.onnx -o - --plan plan.json", 2).stderr
+    replayed = invoke("convert m.onnx -o - --plan plan.json --pass own_pass:sign")
+    assert replayed.stdout_bytes == Path("out.onnx").read_bytes()
+    assert replayed.stderr == (
+        "poolsmith: ran own_pass:sign, rewrote 1 site (1 AveragePool); wrote to standard output\n"
+    )
+    assert (
+        "would overwrite" in invoke("optimize m.onnx --pass own_pass:sign -o own_pass.py", 2).stderr
+    )
+
+
+@pytest.mark.parametrize("command", ["convert", "optimize"])
+def test_a_dash_is_standard_output(command):
+    model = onnx.load_from_string(invoke(f"{command} m.onnx -o -").stdout_bytes)
+    assert model.graph.node[1].domain == "ai.poolsmith"
+    assert not Path("-").exists()
+    invoke(f"{command} m.onnx -o ./-")
+    assert Path("-").exists()
+
+
+def test_a_lost_speed_up_is_status_4():
+    result = invoke("optimize m.onnx --require-speedup 3 --save-plan plan.json", status=4)
+    assert "3x is required" in result.stderr
+    assert "native AveragePool" in result.stdout
+    assert [path.name for path in Path().iterdir()] == ["m.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "cause"),
+    [
+        ("optimize m.onnx --require-speedup 3", 4, "3x is required"),
+        ("optimize m.onnx -o -", 2, "cannot share standard output"),
+        ("optimize absent.onnx", 2, "absent.onnx"),
+        ("verify m.onnx absent.onnx", 2, "absent.onnx"),
+        ("inspect m.onnx --skip nothing", 2, "matches no rule"),
+        ("bench m.onnx --threads 0", 2, "--threads"),
+        ("bench", 2, "Missing argument"),
+    ],
+)
+def test_with_json_a_failure_is_json(command, status, cause):
+    assert cause in json.loads(invoke(f"{command} --json", status).stdout)["error"]
+
+
+def test_each_set_of_shapes_is_reported():
+    result = invoke("optimize m.onnx --shape x:1,3,12,12 --shape x:5,3,12,12")
+    assert "size 2         x [5,3,12,12]: " in result.stdout
+
+
+def test_a_shape_that_is_given_once_belongs_to_every_set():
+    sets = parse_shape_sets(["x:1", "mask:7", "x:2"])
+    assert sets == [{"x": (1,), "mask": (7,)}, {"x": (2,), "mask": (7,)}]
+
+
+def test_absent_weights_stop_neither_inspect_nor_convert():
+    Path("in").mkdir()
+    onnx.save(weighted_model(), "in/m.onnx", save_as_external_data=True, location="far.bin")
+    Path("in/far.bin").unlink()
+    assert "native ReduceMean" in invoke("inspect in/m.onnx --no-run").stdout
+    invoke("convert in/m.onnx -o out.onnx")
+    weights = onnx.load("out.onnx", load_external_data=False).graph.initializer[-1]
+    assert weights.external_data[0].value == "far.bin"
+    assert "far.bin" in invoke("optimize in/m.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert in/m.onnx -o in/weights.bin",
+        "convert in/m.onnx -o plan.json --plan plan.json",
+        "optimize in/m.onnx -o in/weights.bin",
+        "optimize m.onnx --report m.onnx",
+        "optimize m.onnx --save-plan m.optimized.onnx",
+        "optimize m.onnx --save-plan x.npz --inputs x.npz",
+        "optimize m.onnx --save-plan plan.json --report plan.json",
+    ],
+)
+def test_no_output_lands_on_another_file_of_the_run(command):
+    save_external(Path("in/m.onnx"))
+    np.savez("x.npz", x=np.zeros((1, 3, 12, 12), np.float32))
+    Path("plan.json").write_text('{"poolsmith_plan": 1}')
+
+    def files():
+        return {path: path.read_bytes() for path in Path().rglob("*.*")}
+
+    before = files()
+    assert "would overwrite" in invoke(command, status=2).stderr
+    assert files() == before
 
 
 @pytest.mark.parametrize(
@@ -124,6 +222,13 @@ def test_convert_gives_the_same_bytes_and_goes_both_ways(tmp_path):
         ("optimize m.onnx -o out.onnx --threads 0", "--threads"),
         ("optimize m.onnx -o out.onnx --inputs names.npz", "names.npz"),
         ("optimize m.onnx -o out.onnx --inputs pickled.npz", "pickled.npz"),
+        (
+            "optimize m.onnx -o out.onnx" + " --shape x:1" * 3 + " --shape m:1" * 2,
+            "once or 3",
+        ),
+        ("convert m.onnx -o out.onnx --plan absent.json", "absent.json"),
+        ("convert m.onnx -o out.onnx --pass json:loads", "only for a --plan"),
+        ("convert m.onnx -o out.onnx --to stock --skip pool", "no --plan or --skip"),
         ("inspect m.onnx --inputs names.npz", "names.npz"),
         ("bench m.onnx names.npz", "names.npz"),
     ],

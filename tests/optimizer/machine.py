@@ -21,6 +21,12 @@ def pooled_model(opset=18):
     return parse(POOLED, opset)
 
 
+def operators(model):
+    return [
+        f"native {operator_name(n.op_type)}" if n.domain else n.op_type for n in model.graph.node
+    ]
+
+
 @dataclass
 class Machine:
     """Milliseconds for each operator. Ours are `native <name>`; any not listed are free."""
@@ -30,26 +36,30 @@ class Machine:
     """Paid by the whole model, and not seen in its profile."""
     body_costs: dict = field(default_factory=dict)
     """Of our operators without the library, where that is not the stock operator's cost."""
+    costs_by_batch: dict = field(default_factory=dict)
+    """For a size of the first axis, the costs that differ there."""
     blocked: bool = False
     """Whether stock pools run in the blocked layout, so that ours need two reorders."""
     session_noise: float = 0.01
     now: float = 0.0
     sessions: int = 0
+    profiles: int = 0
     rng: random.Random = field(default_factory=lambda: random.Random(0))
 
     def install(self, monkeypatch):
         monkeypatch.setattr(time, "perf_counter", lambda: self.now)
         monkeypatch.setattr(time, "thread_time", lambda: self.now)
-        monkeypatch.setattr(Workload, "profile", lambda _, *a, **k: self.profile(*a, **k))
-        monkeypatch.setattr(Workload, "contender", lambda _, *a, **k: self.contender(*a, **k))
+        monkeypatch.setattr(Workload, "profile", lambda *a, **k: self.profile(*a, **k))
+        monkeypatch.setattr(Workload, "contender", lambda *a, **k: self.contender(*a, **k))
         return self
 
-    def profile(self, model, *, library=True):
+    def profile(self, workload, model, *, library=True):
         self.now += 0.5
-        return Profile(tuple(self._steps(model, library)))
+        self.profiles += 1
+        return Profile(tuple(self._steps(workload, model, library)))
 
-    def contender(self, model, *, library=True, provider=None):
-        steps = list(self._steps(model, library))
+    def contender(self, workload, model, *, library=True, provider=None):
+        steps = list(self._steps(workload, model, library))
         return self.runs_in(
             sum(step.seconds + self.hidden_costs.get(step.op, 0) / 1000 for step in steps)
         )
@@ -66,19 +76,22 @@ class Machine:
 
         return start
 
-    def _steps(self, model, library):
+    def _steps(self, workload, model, library):
+        batch = next(iter(workload.shapes.values()))[0]
+        costs = self.costs | self.costs_by_batch.get(batch, {})
         for node in model.graph:
             ours = bool(node.domain)
             name = operator_name(node.op_type)
             op = f"native {name}" if ours and library else name
-            cost = self.costs.get(op, 0)
+            cost = costs.get(op, 0)
             if ours and not library and op in self.body_costs:
                 op, cost = f"body of {op}", self.body_costs[op]
             if op == "AveragePool" and model.opset_imports[""] >= 19:
-                cost = self.costs.get("AveragePool-19", cost)
+                cost = costs.get("AveragePool-19", cost)
             blocked = self.blocked and op.endswith("Pool")
             yield Step(op, blocked and not (ours and library), "", origin_of(node), cost / 1000)
             if blocked and ours and library:
                 yield from (
-                    Step(f"Reorder{way}", False, "", None, 0.006) for way in ("Input", "Output")
+                    Step(f"Reorder{way}", False, "", None, 0.006, beside=origin_of(node))
+                    for way in ("Input", "Output")
                 )

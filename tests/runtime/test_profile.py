@@ -19,8 +19,26 @@ def test_steps_lead_back_to_nodes_whatever_the_layout():
         "pooled": "MaxPool",
         "y": "Sin",
     }
-    reordered = any(step.op.startswith("Reorder") for step in steps)
-    assert {step.origin for step in steps if step.blocked} == ({"pooled"} if reordered else set())
+    # Where this CPU has a blocked layout, the pool runs in it between two reorders.
+    added = [(step.op, step.beside) for step in steps if not step.origin]
+    blocked = [step.origin for step in steps if step.blocked]
+    assert (blocked, added) in [
+        (["pooled"], [("ReorderInput", "pooled"), ("ReorderOutput", "pooled")]),
+        ([], []),
+    ]
+
+
+def test_a_fusion_with_a_new_name_is_credited_to_its_last_node():
+    ones = ", ".join(["1"] * 8)
+    steps = steps_of(
+        f"""g (float[1, 4, 8] x) => (float[1, 4, 8] y)
+            <float[8] scale = {{{ones}}}, float[8] bias = {{{ones}}}> {{
+            a = Sin(x) b = Add(a, x) first = LayerNormalization(b, scale, bias)
+            c = Cos(first) d = Add(c, first) y = LayerNormalization(d, scale, bias) }}""",
+        x=np.ones((1, 4, 8), np.float32),
+    )
+    fused = [step.origin for step in steps if step.op == "SkipLayerNormalization"]
+    assert fused == ["first", "y"]
 
 
 def test_a_branch_is_counted_once():

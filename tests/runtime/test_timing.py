@@ -1,4 +1,7 @@
 import math
+import random
+import time
+import weakref
 
 import pytest
 from hypothesis import given, settings
@@ -67,3 +70,51 @@ def test_swapping_the_models_inverts_the_interval(ratios):
     forward, backward = Speedup.from_trials(ratios), Speedup.from_trials([1 / r for r in ratios])
     assert forward.low < forward.ratio < forward.high
     assert forward.low * backward.high == pytest.approx(1)
+
+
+def test_in_pairs_no_more_than_two_sessions_are_open(machine):
+    alive, most = weakref.WeakSet(), []
+
+    def tracked(seconds):
+        def start():
+            alive.add(runner := machine.runs_in(seconds)())
+            most.append(len(alive))
+            return runner
+
+        return start
+
+    race = Race({"a": tracked(0.06), "b": tracked(0.03), "c": tracked(0.01)}, in_pairs=True)
+    race.run(math.inf, lambda: False, 12)
+    assert max(most) == 2
+    assert race.speedup("b", "c").ratio == pytest.approx(3, rel=0.05)
+    assert race.seconds("c") == pytest.approx(0.01, rel=0.05)
+
+
+def test_in_lockstep_models_meet_the_same_random_work(machine):
+    def drawing(speed):
+        def start():
+            lengths = random.Random(0)
+
+            def run():
+                machine.now += lengths.uniform(0.001, 0.01) / speed
+
+            return run
+
+        return start
+
+    race = Race({"a": drawing(1), "b": drawing(3)}, lockstep=True)
+    race.run(math.inf, lambda: False, 3)
+    assert race.speedup("a", "b").ratio == pytest.approx(3)
+
+
+def test_the_thread_clock_leaves_out_time_that_others_take(machine, monkeypatch):
+    stolen = [0.0]
+    monkeypatch.setattr(time, "thread_time", lambda: machine.now - stolen[0])
+
+    def interrupted():
+        machine.now += 0.05
+        stolen[0] += 0.04
+
+    race = Race({"a": lambda: interrupted}, thread_clock=True)
+    race.run(math.inf, lambda: True, 2)
+    assert race.seconds("a") == pytest.approx(0.01)

@@ -11,8 +11,11 @@ from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.runtime.wording import shapes_text
 
-LEAST_TRIALS, MOST_TRIALS = 3, 16
+MOST_TRIALS = 16
 
+_LEAST_TRIALS = 3
+_TRIALS_TO_REPORT = 6
+_WIDEST_INTERVAL = 1.08
 _LEAST_SPEED = 0.98
 """Two models that are equally fast measure this far apart."""
 
@@ -43,6 +46,12 @@ def compare(
     ]
 
 
+def can_report(speedup: Speedup, trials: int) -> bool:
+    """A gain can be beyond doubt well before its size is known."""
+    is_precise = speedup.high < _WIDEST_INTERVAL * speedup.low
+    return trials >= (_LEAST_TRIALS if is_precise or speedup.high < 1 else _TRIALS_TO_REPORT)
+
+
 def slowdown(sizes: Sequence[SizeReport]) -> str:
     """Where the model was slower, in words. Empty if nowhere."""
     for size in sizes:
@@ -61,7 +70,8 @@ def _compare(
         if after is None:
             return True
         speedup = race.speedup("before", "after")
-        return len(race.trials) >= LEAST_TRIALS and (speedup.low > _LEAST_SPEED or speedup.high < 1)
+        is_decided = speedup.low > _LEAST_SPEED or speedup.high < 1
+        return is_decided and can_report(speedup, len(race.trials))
 
     race.run(budget.deadline, is_settled, MOST_TRIALS)
     speedup = None if after is None else race.speedup("before", "after")

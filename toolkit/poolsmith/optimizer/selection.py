@@ -7,7 +7,7 @@ from itertools import pairwise
 import onnx_ir as ir
 
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.comparison import LEAST_TRIALS, MOST_TRIALS, SizeReport, compare, slowdown
+from poolsmith.optimizer.comparison import MOST_TRIALS, SizeReport, can_report, compare, slowdown
 from poolsmith.optimizer.screening import LEAST_FALLBACK_SPEED, Candidate
 from poolsmith.optimizer.workload import Progress, Workload, calls_library
 from poolsmith.rewrite import Rewrite
@@ -124,9 +124,12 @@ class Selector:
         race = self._race({_SOURCE: self.source} | {n: c.model for n, c in finalists.items()})
 
         def is_settled() -> bool:
-            hurdles = [each for name in finalists for each in self._hurdles(race, finalists, name)]
-            enough = not finalists or len(race.trials) >= LEAST_TRIALS
-            return enough and all(hurdle.measured.settles(hurdle.least) for hurdle in hurdles)
+            return all(
+                hurdle.measured.settles(hurdle.least)
+                and can_report(hurdle.measured, len(race.trials))
+                for name in finalists
+                for hurdle in self._hurdles(race, finalists, name)
+            )
 
         race.run(budget.deadline, is_settled, MOST_TRIALS)
         return race
