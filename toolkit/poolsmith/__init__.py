@@ -9,9 +9,9 @@ from poolsmith.runtime.library import get_library_path
 if TYPE_CHECKING:
     from poolsmith.dialects.layer import build_layer
     from poolsmith.optimizer import bench, inspect, optimize
+    from poolsmith.reports import verify
     from poolsmith.rewrite import convert
     from poolsmith.runtime.sessions import session
-    from poolsmith.verifier import verify
 
 __all__ = [
     "PoolsmithError",
@@ -33,7 +33,7 @@ _LAZY = {
     "inspect": "poolsmith.optimizer",
     "optimize": "poolsmith.optimizer",
     "session": "poolsmith.runtime.sessions",
-    "verify": "poolsmith.verifier",
+    "verify": "poolsmith.reports",
 }
 
 

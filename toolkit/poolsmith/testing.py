@@ -3,12 +3,13 @@
 from typing import Any
 
 from poolsmith.graph import ModelSource
-from poolsmith.verifier import VerifyResult, describe, verify
+from poolsmith.reports import verify
+from poolsmith.verifier import VerifyResult, describe
 
 __all__ = ["assert_equivalent"]
 
 
-def assert_equivalent(a: ModelSource, b: ModelSource, **options: Any) -> VerifyResult:
+def assert_equivalent(a: ModelSource, b: ModelSource | None = None, **options: Any) -> VerifyResult:
     """Fails if the models differ, or if nothing could be proved. Takes the options of `verify`."""
     __tracebackhide__ = True  # pytest then points at the caller.
     result = verify(a, b, **options)

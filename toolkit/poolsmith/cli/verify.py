@@ -1,18 +1,33 @@
 """`poolsmith verify`"""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import say, say_json
+from poolsmith.cli.output import progress, say, say_json
+from poolsmith.errors import PoolsmithError
 
 
 def verify(
     a: Annotated[Path, typer.Argument(metavar="A", help="The model that is taken to be right.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="The model to check against it.")],
+    b: Annotated[
+        Path | None, typer.Argument(metavar="[B]", help="The model to check against it.")
+    ] = None,
     inputs: options.Inputs = None,
+    expected: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Recorded outputs to check A against. Repeatable."),
+    ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TYPE", help="B is a float16, bfloat16 or int8 copy: judge each layer."
+        ),
+    ] = None,
     shape: options.Shapes = None,
     ranges: options.Ranges = None,
     seed: options.Seed = 0,
@@ -22,6 +37,25 @@ def verify(
     ] = None,
     atol: Annotated[
         float | None, typer.Option(help="Absolute tolerance of the outputs. Default: by scale.")
+    ] = None,
+    min_cosine: Annotated[
+        float | None, typer.Option(metavar="X", help="The least cosine of an output, as 0.999.")
+    ] = None,
+    min_snr: Annotated[
+        float | None,
+        typer.Option(metavar="DB", help="The least signal-to-noise ratio of an output."),
+    ] = None,
+    min_top1: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The least top-1 agreement, as 99% or 0.99.")
+    ] = None,
+    by_position: Annotated[
+        bool, typer.Option("--by-position", help="Pair inputs and outputs by order, not by name.")
+    ] = False,
+    all_layers: Annotated[
+        bool, typer.Option("--all", help="List every layer that differs.")
+    ] = False,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The execution provider that runs B.")
     ] = None,
     library: Annotated[
         list[Path] | None,
@@ -34,32 +68,51 @@ def verify(
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
-    """Check that two models compute the same thing, and show where they first part."""
-    from poolsmith import verifier
-    from poolsmith.graph import require_writable, write_atomically
+    """Check that two models compute the same thing, and show where they first part.
+
+    Without B, check A against recorded outputs, or with onnxruntime's optimisations on and off.
+    """
+    from poolsmith import reports
     from poolsmith.verifier.explain.text import lines_of
 
-    if report:
-        require_writable(report)
-    result = verifier.verify(
-        a,
-        b,
-        inputs=inputs,
-        shapes=options.parse_shapes(shape),
-        ranges=options.parse_ranges(ranges),
-        seed=seed,
-        threads=threads,
-        rtol=rtol,
-        atol=atol,
-        libraries=[path.absolute() for path in library or ()],
-        save_repro=save_repro,
-    )
+    is_long = sys.stderr.isatty() or any(path.is_dir() for path in inputs or ())
+    with progress() if is_long else nullcontext() as show:
+        result = reports.verify(
+            a,
+            b,
+            inputs=inputs or None,
+            expected=expected or None,
+            shapes=options.parse_shapes(shape),
+            ranges=options.parse_ranges(ranges),
+            seed=seed,
+            threads=threads,
+            precision=precision,
+            rtol=rtol,
+            atol=atol,
+            min_cosine=min_cosine,
+            min_snr=min_snr,
+            min_top1=_share(min_top1),
+            by_position=by_position,
+            all_layers=all_layers,
+            provider=provider,
+            libraries=[path.absolute() for path in library or ()],
+            save_repro=save_repro,
+            report=report,
+            progress=show,
+        )
     if json:
         say_json(result.to_dict())
     else:
         say(*lines_of(result))
-    if report:
-        from poolsmith.reports import verify_page
-
-        write_atomically(report, verify_page(result))
     raise typer.Exit(result.exit_code)
+
+
+def _share(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError as error:
+        raise PoolsmithError(
+            f"--min-top1 takes a share such as 99% or 0.99, got '{text}'"
+        ) from error

@@ -7,7 +7,7 @@ import jinja2
 
 from poolsmith.reports.chart import error_chart
 from poolsmith.verifier import VerifyResult
-from poolsmith.verifier.explain.text import mismatch_rows, number
+from poolsmith.verifier.explain.text import decibels, layer_text, mismatch_rows, number, pass_text
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,6 @@ def _render(template: str, **context: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters.update(number=number, decibels=decibels, layer=layer_text, passes=pass_text)
     environment.globals.update(error_chart=error_chart, mismatch_rows=mismatch_rows)
     return environment.get_template(template).render(context)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from poolsmith.graph.randomness import draws_random_numbers
 from poolsmith.graph.traversal import subgraphs_of
 from poolsmith.operators import DOMAIN
 from poolsmith.runtime.inputs import Feeds
-from poolsmith.runtime.sessions import open_session, run
+from poolsmith.runtime.sessions import CPU, open_session, run
 from poolsmith.specs import Array
 
 Tensors = Mapping[ir.Value, Array]
@@ -33,7 +34,7 @@ class GraphSlice:
     @property
     def types(self) -> set[ir.DataType | None]:
         computed = (value for node in self.nodes for value in node.outputs)
-        return {value.dtype for value in (*self.inputs, *computed)}
+        return {v.dtype for v in (*self.inputs, *computed) if isinstance(v.type, ir.TensorType)}
 
 
 class ModelUnderTest:
@@ -46,6 +47,7 @@ class ModelUnderTest:
         model: ir.Model,
         threads: int,
         libraries: Sequence[str | os.PathLike[str]],
+        provider: str = CPU,
     ) -> None:
         self.label = label
         """A or B."""
@@ -53,6 +55,7 @@ class ModelUnderTest:
         self.model = model
         self.threads = threads
         self.libraries = libraries
+        self.provider = provider
         self.positions = {node: position for position, node in enumerate(model.graph)}
         self.reads = {node: tuple(dict.fromkeys(self._reads(node))) for node in model.graph}
         self.variables = set(required_inputs(model))
@@ -63,6 +66,27 @@ class ModelUnderTest:
         self.nodes = [inner for node in model.graph for inner in self.within(node)]
         self.native_nodes = list(filter(is_native, self.nodes))
         self.has_bodies = all(node.op_identifier() in model.functions for node in self.native_nodes)
+
+    @cached_property
+    def data_dependent(self) -> set[ir.Value]:
+        """The variables that follow from the inputs' values, not from their shapes alone."""
+        graph = self.model.graph
+        found = {v for v in graph.inputs if v in self.variables and 0 not in (v.shape or ())}
+        for node in graph:
+            if node.op_type not in ("Shape", "Size") and not found.isdisjoint(self.reads[node]):
+                found.update(node.outputs)
+        return found
+
+    @cached_property
+    def whole(self) -> GraphSlice:
+        return self.region(self.model.graph.outputs, ())
+
+    def fed(self, feeds: Feeds) -> dict[ir.Value, Any]:
+        return {v: feeds[str(v.name)] for v in self.model.graph.inputs if v.name in feeds}
+
+    def part(self, model: ir.Model) -> "ModelUnderTest":
+        """A model that was made of this one, to be run with the same settings on the CPU."""
+        return ModelUnderTest(self.label, self.name, model, self.threads, self.libraries)
 
     def within(self, node: ir.Node) -> Iterator[ir.Node]:
         """The node itself, and all nodes in its subgraphs or in the function that it calls."""
@@ -118,32 +142,38 @@ class ModelUnderTest:
             name="region",
         ).clone()
         for value, original in zip(graph.inputs, region.inputs, strict=True):
-            value.type = ir.TensorType(ir.DataType.from_numpy(tensors[original].dtype))
-            value.shape = ir.Shape(tensors[original].shape)
+            tensor = tensors[original]
+            if isinstance(tensor, np.ndarray) and not isinstance(value.type, ir.OptionalType):
+                value.type = ir.TensorType(ir.DataType.from_numpy(tensor.dtype))
+                value.shape = ir.Shape(tensor.shape)
         for node in graph:
             for value in node.outputs:
                 value.shape = None
         # Before IR version 4, every weight would have to be an input too.
         version = max(self.model.ir_version, 4)
-        return ir.Model(graph, ir_version=version, functions=list(self.model.functions.values()))
+        return ir.Model(graph, ir_version=version, functions=self._called_by(region.nodes))
 
     def open(self, model: ir.Model, *, native: bool, optimize: bool = False) -> Runner:
         """A runner for this model or a part of it. Unless `native`, stock bodies stand in."""
-        library = bool(self.native_nodes) and (native or not self.has_bodies)
+        # Our kernels would pull their nodes from another provider to the CPU.
+        library = bool(self.native_nodes) and (
+            (native and self.provider == CPU) or not self.has_bodies
+        )
         opened = open_session(
             model,
             library=library,
             threads=self.threads,
             optimize=optimize,
+            provider=self.provider,
             extra_libraries=self.libraries,
         )
         names = {value.name for value in model.graph.inputs}
         return lambda feeds: run(opened, {name: feeds[name] for name in feeds if name in names})
 
-    def open_whole(self) -> Runner:
-        """The model as it would be deployed: no extra outputs, and every optimisation."""
+    def open_whole(self, *, deployed: bool = True) -> Runner:
+        """With no extra outputs. Unless `deployed`, with no optimisations or native kernels."""
         try:
-            return self.open(self.model, native=True, optimize=True)
+            return self.open(self.model, native=deployed, optimize=deployed)
         except PoolsmithError as error:
             unknown = "not a registered function/op" in str(error)
             hint = "\nA custom operator's library can be loaded with `verify --library`."
@@ -152,6 +182,12 @@ class ModelUnderTest:
     def compute(self, region: GraphSlice, tensors: Tensors, *, native: bool) -> list[Array]:
         runner = self.open(self.extract(region, tensors), native=native)
         return [np.asarray(result) for result in runner(by_name(region.inputs, tensors))]
+
+    def _called_by(self, nodes: Iterable[ir.Node]) -> list[ir.Function]:
+        """Each function that a session is given costs time, whether it is called or not."""
+        functions = self.model.functions
+        calls = (inner.op_identifier() for node in nodes for inner in self.within(node))
+        return [functions[call] for call in dict.fromkeys(calls) if call in functions]
 
     def _reads(self, node: ir.Node) -> Iterator[ir.Value]:
         """The node's inputs, and what its subgraphs take from the main graph."""

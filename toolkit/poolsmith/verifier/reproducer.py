@@ -3,6 +3,7 @@
 import io
 import shlex
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from poolsmith.runtime.inputs import Feeds
 from poolsmith.verifier.model_under_test import by_name
 from poolsmith.verifier.streaming import stream
 from poolsmith.verifier.trace.tracer import Tracer
+
+_MODEL_FILES = ("a.onnx", "b.onnx")
+_INPUTS_FILE = "inputs.npz"
+REPRO_FILES = (*_MODEL_FILES, *(f"{name}.data" for name in _MODEL_FILES), _INPUTS_FILE)
 
 
 def smallest_pair(
@@ -42,24 +47,24 @@ def smallest_pair(
     unread = (read for read in model_a.graph.inputs if read.name not in names)
     model_b.graph.inputs.extend([ir.Value(name=v.name, type=v.type, shape=v.shape) for v in unread])
     model_b.graph.outputs[0].name = value_a.name
-    shapes = {str(read.name): tensor.shape for read, tensor in tensors.items()}
+    shapes = {str(read.name): x.shape for read, x in tensors.items() if isinstance(x, np.ndarray)}
     for model in (model_a, model_b):
         NameFixPass()(model)
         infer_shapes(model, shapes)
     return model_a, model_b, by_name(inputs, tensors)
 
 
-def write_repro(folder: Path, a: ir.Model, b: ir.Model, feeds: Feeds) -> str:
-    """Writes the three files, and returns a line on how to use them."""
+def write_repro(folder: Path, models: Sequence[ir.Model], feeds: Feeds) -> str:
+    """Writes the files, and returns a line on how to use them."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise PoolsmithError(f"cannot make the folder {folder}: {error.strerror}") from error
-    paths = [folder / name for name in ("a.onnx", "b.onnx", "inputs.npz")]
-    save_model(a, paths[0])
-    save_model(b, paths[1])
-    write_atomically(paths[2], _npz(feeds))
-    arguments = shlex.join(map(str, (*paths[:2], "--inputs", paths[2])))
+    paths = [folder / name for name in _MODEL_FILES[: len(models)]]
+    for model, path in zip(models, paths, strict=True):
+        save_model(model, path)
+    write_atomically(folder / _INPUTS_FILE, _npz(feeds))
+    arguments = shlex.join(map(str, (*paths, "--inputs", folder / _INPUTS_FILE)))
     return f"To see it again: poolsmith verify {arguments}"
 
 
@@ -67,7 +72,10 @@ def _npz(feeds: Feeds) -> bytes:
     """`numpy.savez` would take an input named "file" for its own parameter."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, tensor in feeds.items():
+        for name, given in feeds.items():
+            if given is None:
+                continue
+            tensor = np.asarray(given)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, tensor.astype(str) if tensor.dtype.hasobject else tensor)
     return content.getvalue()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import onnx_ir as ir
 
 from poolsmith.runtime.inputs import Skipped
+from poolsmith.verifier.precision_result import PrecisionReport
 
 
 class Verdict(StrEnum):
@@ -51,6 +52,10 @@ class OutputCheck:
     """The largest magnitude in A."""
     excess: float
     """The largest error as a multiple of its tolerance."""
+    cosine: float | None = None
+    snr_db: float | None = None
+    top1: float | None = None
+    """Of all rows of scores in all samples, the share whose highest is the same."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,17 @@ class VerifyResult:
     sites: tuple[SiteCheck, ...] = ()
     mismatch: Mismatch | None = None
     notes: tuple[str, ...] = ()
+    edges: tuple[str, ...] = ()
+    """The further samples, on edges, that were passed. They are in none of the figures."""
+    samples_passed: int = 0
+    worst_sample: str | None = None
+    layers: tuple[Mismatch, ...] = ()
+    """Every layer that differs on its own, if that was asked for."""
+    precision: PrecisionReport | None = None
+
+    @property
+    def pass_rate(self) -> float | None:
+        return self.samples_passed / len(self.samples) if self.samples else None
 
     @property
     def equal(self) -> bool:
@@ -134,7 +150,11 @@ class VerifyResult:
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON holds it. An error that has no finite size is None."""
         document = asdict(self, dict_factory=_for_json)
-        return document | {"equal": self.equal, "max_error": _finite(self.max_error)}
+        return document | {
+            "equal": self.equal,
+            "max_error": _finite(self.max_error),
+            "pass_rate": self.pass_rate,
+        }
 
 
 def _for_json(fields: list[tuple[str, Any]]) -> dict[str, Any]:

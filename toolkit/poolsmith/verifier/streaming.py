@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from math import prod
 
+import numpy as np
 import onnx_ir as ir
 
 from poolsmith.runtime.inputs import Feeds
@@ -18,8 +19,7 @@ def stream(
     tested: ModelUnderTest, feeds: Feeds, wanted: Collection[ir.Value], *, native: bool
 ) -> Iterator[tuple[ir.Value, Array]]:
     """Each wanted value with its tensor, in the order of the graph."""
-    graph = tested.model.graph
-    held = {value: feeds[str(value.name)] for value in graph.inputs if value.name in feeds}
+    held = tested.fed(feeds)
     yield from [(value, tensor) for value, tensor in held.items() if value in wanted]
 
     needed = tested.region([value for value in wanted if value not in held], held)
@@ -57,6 +57,8 @@ class _Sizes:
 
     def learn(self, tensors: Mapping[ir.Value, Array]) -> None:
         for value, tensor in tensors.items():
+            if not isinstance(tensor, np.ndarray):
+                continue
             self._largest = max(self._largest, tensor.nbytes)
             for dim, size in zip(value.shape or (), tensor.shape, strict=False):
                 if isinstance(dim, ir.SymbolicDim) and dim.value:

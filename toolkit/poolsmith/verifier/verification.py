@@ -1,63 +1,41 @@
-"""A whole verification, from two models to a verdict."""
+"""A whole verification, from loaded models to a verdict."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
-from poolsmith.graph import ModelSource, copy_model, infer_shapes, label_of, load_model
-from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
-from poolsmith.operators import DOMAIN
-from poolsmith.runtime.inputs import Feeds, InputOptions, InputSource, Skipped, accepted_samples
-from poolsmith.runtime.inputs.values import Range
+from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.inputs import InputOptions, Sources
+from poolsmith.runtime.inputs.files import recorded_with, stored_samples
+from poolsmith.runtime.sessions import CPU
+from poolsmith.verifier.checks.checker import Checker
+from poolsmith.verifier.checks.lower_precision import LowerPrecision
+from poolsmith.verifier.checks.one_model import AgainstReference, Optimizations
+from poolsmith.verifier.checks.same_function import SameFunction
+from poolsmith.verifier.checks.sampling import (
+    Outcome,
+    Progress,
+    check_samples,
+    result_of,
+    summary_of,
+)
 from poolsmith.verifier.compare import interface
-from poolsmith.verifier.compare.outputs import named_outputs
+from poolsmith.verifier.compare.measures import NO_LIMITS, Limits
+from poolsmith.verifier.compare.outputs import Criteria
+from poolsmith.verifier.compare.references import Reference, calls_of, recordings
 from poolsmith.verifier.compare.tensors import DEFAULT_TOLERANCE, Tolerance
 from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.precision import lower_precision, runnable_copy
+from poolsmith.verifier.precision_result import Precision
+from poolsmith.verifier.preparation import named_like, prepared
 from poolsmith.verifier.reproducer import smallest_pair, write_repro
-from poolsmith.verifier.result import Mismatch, NodeInfo, Verdict, VerifyResult
-from poolsmith.verifier.sample_check import Fault, SampleChecker
+from poolsmith.verifier.result import Verdict, VerifyResult
 
 _PathLike = str | os.PathLike[str]
-
-
-def verify(
-    a: ModelSource,
-    b: ModelSource,
-    *,
-    inputs: InputSource | Sequence[InputSource] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    ranges: Mapping[str, Range] | None = None,
-    seed: int = 0,
-    threads: int = 1,
-    rtol: float | None = None,
-    atol: float | None = None,
-    libraries: Sequence[_PathLike] = (),
-    save_repro: _PathLike | None = None,
-    progress: Callable[[str], object] | None = None,
-) -> VerifyResult:
-    """Whether model `b` computes what model `a` does, and if not, where they first part.
-
-    `inputs` replaces the generated samples; `shapes` and `ranges` narrow them, by input name.
-    With `rtol` or `atol`, outputs are held to that tolerance and to nothing else.
-    `libraries` are other custom-op libraries. `save_repro` is a folder for the smallest pair of
-    models that shows a mismatch.
-    """
-    options, tolerance = InputOptions(inputs, shapes, ranges, seed), Tolerance(rtol, atol)
-    return verify_graphs(
-        load_model(a),
-        load_model(b),
-        options,
-        threads=threads,
-        tolerance=tolerance,
-        libraries=libraries,
-        save_repro=save_repro,
-        progress=progress,
-        names=(label_of(a), label_of(b)),
-    )
 
 
 def verify_graphs(
@@ -67,130 +45,124 @@ def verify_graphs(
     *,
     threads: int = 1,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
+    limits: Limits = NO_LIMITS,
+    precision: Precision | None = None,
+    provider: str = CPU,
+    by_position: bool = False,
+    all_layers: bool = False,
     libraries: Sequence[_PathLike] = (),
     save_repro: _PathLike | None = None,
-    progress: Callable[[str], object] | None = None,
+    progress: Progress | None = None,
     names: tuple[str, str] = ("the source", "the result"),
 ) -> VerifyResult:
-    """`verify` for loaded models, which are left as they are."""
+    """`verify` for two loaded models, which are left as they are."""
     options = options or InputOptions()
+    b = named_like(a, b) if by_position else b
+    b = runnable_copy(a, b) if precision else b
     if mismatch := interface.incompatibility(a, b):
-        return VerifyResult(Verdict.DIFFERENT, _differs(mismatch), False, *names, mismatch=mismatch)
-    subject_a, subject_b = (
-        ModelUnderTest(label, name, _prepared(model, inline=not libraries), threads, libraries)
-        for label, name, model in zip("AB", names, (a, b), strict=True)
-    )
-    checker = SampleChecker(subject_a, subject_b, tolerance)
-    samples: list[str] = []
-    skipped: list[Skipped] = []
-    set_aside: tuple[Fault, Feeds] | None = None
-    found: tuple[Fault, Feeds] | None = None
-
-    accepted = accepted_samples(checker.a.model, options, checker.run_a, skipped, also_fits=b)
-    for sample, feeds, results in accepted:
-        if progress:
-            progress(f"verifying on {sample.label}")
-        if not (fault := checker.examine(feeds, named_outputs(checker.a, results))):
-            samples.append(sample.label)
-            continue
-        fault = replace(fault, mismatch=replace(fault.mismatch, sample=sample.label))
-        if fault.needs_nan and not options.sources:
-            # Most likely the root or the logarithm of a number that real inputs never give.
-            skipped.append(Skipped(sample.label, f"it leads to NaN. {fault.mismatch.blame}"))
-            set_aside = set_aside or (fault, feeds)
-            continue
-        samples.append(sample.label)
-        found = fault, feeds
-        break
-
-    found = found or (None if samples else set_aside)
-    mismatch = found[0].mismatch if found else interface.dropped_input(a, b)
-    verdict, summary, holds = _judge(checker, mismatch, len(samples))
-    notes = [*interface.fixed_sizes(a, b), *_notes(checker, verdict)]
-    if found and save_repro is not None:
-        notes.append(_save_repro(checker, *found, Path(save_repro)))
-    return VerifyResult(
-        verdict,
-        summary,
-        holds,
-        *names,
-        samples=tuple(samples),
-        samples_traced=min(checker.looks, len(samples)),
-        skipped=tuple(skipped),
-        outputs=tuple(checker.outputs.checks.values()),
-        steps=checker.traces.steps,
-        sites=checker.sites.checks,
-        mismatch=mismatch,
-        notes=tuple(notes),
-    )
-
-
-def _prepared(model: ir.Model, *, inline: bool) -> ir.Model:
-    """onnxruntime inlines local functions too, unless a library has kernels for them."""
-    private = copy_model(model)
-    if inline and any(function.domain != DOMAIN for function in model.functions.values()):
-        try:
-            InlinePass(lambda function: function.domain != DOMAIN)(private)
-        except (ir.passes.PassError, ir.passes.PreconditionError, ValueError):
-            private = copy_model(model)  # Each call is then compared as one node.
-    pin_seeds(private)
-    infer_shapes(private)
-    return private
-
-
-def _judge(
-    checker: SampleChecker, mismatch: Mismatch | None, samples: int
-) -> tuple[Verdict, str, bool]:
-    """The verdict, a sentence on it, and whether B may replace A."""
-    if mismatch:
-        return Verdict.DIFFERENT, _differs(mismatch), False
-    if checker.lost_to_chance:
-        why = "the outputs differ, but they depend on random numbers, and no other node differs."
-    elif checker.outputs.proves_nothing:
-        why = f"{_uninformative(checker)}. Give real inputs with --inputs, or a --range."
-    else:
-        count = "the 1 sample" if samples == 1 else f"all {samples} samples"
-        return Verdict.EQUAL, f"The models agree on {count}.", True
-    holds = checker.traces.proves_changes and not checker.sites.unconfirmed
-    return Verdict.INCONCLUSIVE, f"Nothing was proved: {why}", holds
-
-
-def _differs(mismatch: Mismatch) -> str:
-    if node := mismatch.node_b or mismatch.node_a:
-        return f"The models differ, first at {node}."
-    return f"The models differ: {mismatch.problem}."
-
-
-def _uninformative(checker: SampleChecker) -> str:
-    reasons = checker.outputs.uninformative()
-    return "; ".join(f"output '{name}' is {reason}" for name, reason in reasons.items())
-
-
-def _notes(checker: SampleChecker, verdict: Verdict) -> Iterator[str]:
-    for tested in (checker.a, checker.b):
-        if random := next(filter(draws_random_numbers, tested.nodes), None):
-            yield (
-                f"{tested.label} draws random numbers in {NodeInfo.of(random)}. "
-                "Nodes without a seed were given the same one in both models."
-            )
-            break
-    if verdict is Verdict.DIFFERENT:
-        return
-    if verdict is Verdict.EQUAL and (uninformative := _uninformative(checker)):
-        yield f"Some outputs prove nothing: {uninformative}."
-    if gap := checker.traces.gap:
-        yield f"Only the outputs were compared in full: {gap}."
-    yield from checker.notes
-    yield from checker.sites.notes
-
-
-def _save_repro(checker: SampleChecker, fault: Fault, feeds: Feeds, folder: Path) -> str:
-    a, b = checker.a, checker.b
-    if fault.value and (small := smallest_pair(checker.tracer, fault.value, feeds)):
-        options = InputOptions(small[2])
-        again = verify_graphs(
-            *small[:2], options, tolerance=checker.tolerance, libraries=a.libraries
+        hints = (*interface.position_hint(a, b), *(() if precision else _precision_hint(a, b)))
+        summary = summary_of(mismatch)
+        return VerifyResult(
+            Verdict.DIFFERENT, summary, False, *names, mismatch=mismatch, notes=hints
         )
-        if again.verdict is Verdict.DIFFERENT:
-            return write_repro(folder, *small)
-    return write_repro(folder, a.model, b.model, feeds)
+
+    copies, notes = prepared([a, b], inline=not libraries)
+    tested_a = ModelUnderTest("A", names[0], copies[0], threads, libraries)
+    tested_b = ModelUnderTest("B", names[1], copies[1], threads, libraries, provider)
+    criteria = Criteria(tolerance, limits)
+    checker = (
+        LowerPrecision(tested_a, tested_b, criteria, precision, generated=not options.sources)
+        if precision
+        else SameFunction(tested_a, tested_b, criteria)
+    )
+    outcome = check_samples(checker, options, progress, also_fits=b)
+    result = result_of(checker, outcome, names, interface.dropped_input(a, b))
+
+    notes = [*interface.fixed_sizes(a, b), *notes, *result.notes, *interface.other_opsets(a, b)]
+    if result.mismatch and not precision:
+        notes += _precision_hint(a, b)
+    if outcome.fault and all_layers:
+        result = replace(result, layers=tuple(checker.differing_layers(outcome.feeds)))
+    if outcome.fault and save_repro is not None:
+        flags = _flags(criteria, precision, provider)
+        notes.append(f"{_save_repro(checker, outcome, Path(save_repro))}{flags}")
+    return replace(result, notes=tuple(notes))
+
+
+def verify_graph(
+    model: ir.Model,
+    options: InputOptions,
+    *,
+    expected: Sources = None,
+    reference: Callable[..., Any] | None = None,
+    threads: int = 1,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    limits: Limits = NO_LIMITS,
+    provider: str = CPU,
+    by_position: bool = False,
+    libraries: Sequence[_PathLike] = (),
+    save_repro: _PathLike | None = None,
+    progress: Progress | None = None,
+    name: str = "the model",
+) -> VerifyResult:
+    """`verify` for one loaded model, which is left as it is."""
+    recorded = stored_samples(expected, "output") or recorded_with(options.sources)
+    source = (
+        calls_of(reference) if reference else recorded and recordings(options.sources, recorded)
+    )
+    (copy,), notes = prepared([model], inline=not libraries)
+    if source and notes:
+        raise PoolsmithError(f"{name} draws random numbers, so that no reference can match it")
+    tested = ModelUnderTest("A", name, copy, threads, libraries, provider)
+    criteria = Criteria(tolerance, limits)
+    checker: Checker
+    if source:
+        outside = Reference(source, list(copy.graph.outputs), by_position=by_position)
+        checker, names = AgainstReference(tested, criteria, outside), ("the reference", name)
+    else:
+        checker = Optimizations(tested, criteria)
+        names = f"{name}, with optimisations off", f"{name}, with optimisations on"
+    outcome = check_samples(checker, options, progress)
+    result = result_of(checker, outcome, names)
+    notes += result.notes
+    if outcome.fault and save_repro is not None:
+        notes.append(write_repro(Path(save_repro), [copy], outcome.feeds))
+    return replace(result, notes=tuple(notes))
+
+
+def _precision_hint(a: ir.Model, b: ir.Model) -> list[str]:
+    if not (found := lower_precision(a, b)):
+        return []
+    return [f"B uses {found}. If it is meant to be such a copy of A, add --precision {found}."]
+
+
+def _flags(criteria: Criteria, precision: Precision | None, provider: str) -> str:
+    """Those that the verdict depends on."""
+    given = {
+        "precision": precision,
+        "provider": None if provider == CPU else provider,
+        "rtol": criteria.tolerance.rtol,
+        "atol": criteria.tolerance.atol,
+        "min-cosine": criteria.limits.cosine,
+        "min-snr": criteria.limits.snr_db,
+        "min-top1": criteria.limits.top1,
+    }
+    return "".join(f" --{flag} {value}" for flag, value in given.items() if value is not None)
+
+
+def _save_repro(checker: SameFunction | LowerPrecision, outcome: Outcome, folder: Path) -> str:
+    a, b, criteria = checker.a, checker.b, checker.outputs.criteria
+    value = outcome.fault and outcome.fault.value
+    if isinstance(checker, SameFunction) and value:
+        small = smallest_pair(checker.tracer, value, outcome.feeds)
+        again = small and verify_graphs(
+            *small[:2],
+            InputOptions(small[2]),
+            tolerance=criteria.tolerance,
+            limits=replace(criteria.limits, top1=None),
+            provider=b.provider,
+            libraries=a.libraries,
+        )
+        if small and again is not None and again.verdict is Verdict.DIFFERENT:
+            return write_repro(folder, small[:2], small[2])
+    return write_repro(folder, [a.model, b.model], outcome.feeds)

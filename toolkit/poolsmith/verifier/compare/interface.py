@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import onnx_ir as ir
 
 from poolsmith.graph import required_inputs
+from poolsmith.graph.traversal import opset_of
 from poolsmith.runtime.inputs.declared import declare, quoted, shape_text
 from poolsmith.verifier.result import Mismatch
 
@@ -44,6 +45,17 @@ def fixed_sizes(a: ir.Model, b: ir.Model) -> Iterator[str]:
         if (both := declared.narrowed(declare(other))) != declared:
             shape = shape_text(both.shape or ())
             yield f"B fixes input '{one.name}' to {shape}, which A leaves open."
+
+
+def position_hint(a: ir.Model, b: ir.Model) -> Iterator[str]:
+    sides = (required_inputs(a), required_inputs(b)), (a.graph.outputs, b.graph.outputs)
+    if all(len(one) == len(other) for one, other in sides) and any(_only(*both) for both in sides):
+        yield "To pair the inputs and outputs in their order, add --by-position."
+
+
+def other_opsets(a: ir.Model, b: ir.Model) -> Iterator[str]:
+    if opset_of(a) != opset_of(b):
+        yield f"The opsets differ: {opset_of(a)} in A, {opset_of(b)} in B."
 
 
 def _only(these: Iterable[ir.Value], those: Iterable[ir.Value]) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from poolsmith.graph import required_inputs
 from poolsmith.verifier.compare.signatures import Signatures, operands_of
 from poolsmith.verifier.model_under_test import ModelUnderTest
 
@@ -37,8 +38,9 @@ def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()
     """`strays` are values of B that are known to have no counterpart."""
     signatures = Signatures()
     keys_a, keys_b = signatures.of_nodes(a), signatures.of_nodes(b)
-    inputs = {value.name: value for value in a.model.graph.inputs if a.can_expose(value)}
-    in_a = {v: inputs[v.name] for v in b.model.graph.inputs if v.name in inputs and b.can_expose(v)}
+    inputs = {value.name: value for value in required_inputs(a.model)}
+    in_a = {v: inputs[v.name] for v in required_inputs(b.model) if v.name in inputs}
+    unseen: dict[ir.Value, ir.Value] = {}  # The same in both, but of a type that cannot be exposed.
     unchanged = set(in_a)
     outputs = {value.name: value for value in a.model.graph.outputs}
     fixed = {value: outputs[value.name] for value in b.model.graph.outputs if value.name in outputs}
@@ -54,7 +56,7 @@ def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()
 
     taken = {*in_a.values(), *fixed.values()}
     for node in b.model.graph:
-        reads_in_a = tuple(map(in_a.get, _varying(b, node)))
+        reads_in_a = tuple(in_a.get(read) or unseen.get(read) for read in _varying(b, node))
         for index, value in enumerate(node.outputs):
             twins = _outputs(same.get((keys_b[node], reads_in_a), []), index)
             similar = _outputs(alike.get((node.op_type, reads_in_a), []), index)
@@ -67,7 +69,9 @@ def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()
                 in_a[value] = other
                 taken.add(other)
                 unchanged.update([value] if other in twins else [])
-    covered = all(value in in_a for value in b.model.graph.outputs if value in b.variables)
+            elif other and other in twins and not b.can_expose(value):
+                unseen[value] = other
+    covered = all(v in in_a or v in unseen for v in b.model.graph.outputs if v in b.variables)
     return Pairing(in_a, unchanged, covered)
 
 

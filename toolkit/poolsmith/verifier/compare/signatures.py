@@ -54,7 +54,7 @@ class Signatures:
             tuple((name, self._attribute(attr, model, scope)) for name, attr in attributes),
             called and self._graph(called.graph, model, called.graph),
             called and repr(called.attributes),
-            tuple(value.dtype for value in node.outputs),
+            tuple(getattr(value.type, "dtype", None) for value in node.outputs),
         )
 
     def _attribute(self, attribute: ir.Attr, model: ir.Model, scope: ir.Graph) -> Hashable:

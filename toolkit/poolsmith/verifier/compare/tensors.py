@@ -75,6 +75,11 @@ class Comparison:
     def is_comparable(self) -> bool:
         return self.agrees or self.wrong is not None
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether the error has a size: the shapes match, and so do NaN and infinity."""
+        return self.max_error < inf
+
     def problem(self, right: str = "A", other: str = "B") -> str:
         if self.wrong is None:
             return f"{right} gives {_kind(self.expected)}, {other} gives {_kind(self.actual)}"
@@ -108,6 +113,13 @@ def compare(
         ratios = errors / (tolerance.allowed(expected, types) + slack)
     ratios = np.where(errors == 0, 0, np.where(np.isinf(errors), inf, ratios))
     return Comparison(expected, actual, float(errors.max()), float(ratios.max()), ratios > 1)
+
+
+def where_finite(expected: Array, actual: Array) -> Array:
+    """`actual`, but equal to `expected` wherever that is NaN or infinite."""
+    if not is_float(expected) or not is_float(actual) or expected.shape != actual.shape:
+        return actual
+    return np.where(np.isfinite(expected), actual, expected).astype(actual.dtype, copy=False)
 
 
 def errors_of(expected: Array, actual: Array) -> Array:

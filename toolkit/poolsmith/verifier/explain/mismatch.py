@@ -14,15 +14,13 @@ from poolsmith.graph import attributes_of
 from poolsmith.runtime.inputs.declared import shape_text
 from poolsmith.verifier.compare.pairing import Pairing
 from poolsmith.verifier.compare.signatures import since_version
-from poolsmith.verifier.compare.tensors import Comparison, compare
+from poolsmith.verifier.compare.tensors import Comparison
+from poolsmith.verifier.compare.weights import FEW_VALUES, weight_change
 from poolsmith.verifier.explain.location import heat_map, locate
 from poolsmith.verifier.model_under_test import GraphSlice, is_numpy_type
 from poolsmith.verifier.result import Mismatch, NodeInfo
 
 _MOST_NODES = 4
-_MOST_VALUES = 8
-_LARGEST_WEIGHTS = 2**27
-"""Larger weights are not read just to say how much they differ."""
 
 
 def measure(name: str, a: ir.Node | None, b: ir.Node | None, comparison: Comparison) -> Mismatch:
@@ -48,12 +46,16 @@ def explain(
 ) -> Mismatch:
     """A difference between two regions that were given the same inputs."""
     node_a, node_b = a.outputs[0].producer(), b.outputs[0].producer()
+    if node_a and node_b and node_b.op_type == "Cast" != node_a.op_type:
+        # A converted model ends in a Cast, which only hands on what the node before it computed.
+        source = node_b.inputs[0] and node_b.inputs[0].producer()
+        node_b = source if source and source in b.nodes else node_b
     name = str(a.outputs[0].name)
     if isinstance(outcome, Comparison):
         mismatch = measure(name, node_a, node_b, outcome)
     else:
         mismatch = Mismatch(name, _info(node_a), _info(node_b), f"B fails here: {outcome}")
-    changes = list(_earlier_changes(a, b, pairing))
+    changes = list(_earlier_changes(_before(a, node_a), _before(b, node_b), pairing))
     if node_a and node_b:
         changes = [*_node_changes(node_a, node_b, pairing), *changes]
     return replace(mismatch, changes=tuple(changes))
@@ -104,6 +106,8 @@ def _input_change(a: ir.Value | None, b: ir.Value | None, pairing: Pairing) -> s
     stored_a, stored_b = (_stored(value) for value in (a, b))
     if a and stored_a is not None and stored_b is not None:
         return _weight_change(str(a.name), stored_a, stored_b)
+    if a and b and (cast := b.producer()) and cast.op_type == "Cast" and a.dtype != b.dtype:
+        return _input_change(a, cast.inputs[0], pairing)
     if a is b or (a and b and (pairing.in_a.get(b) is a or a.name == b.name)):
         return None
     return f"A reads {_source(a)}, B reads {_source(b)}"
@@ -121,29 +125,32 @@ def _stored(value: ir.Value | None) -> ir.TensorProtocol | None:
 
 
 def _weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> str | None:
-    if a.shape != b.shape and max(a.size, b.size) > _MOST_VALUES:
+    if a.shape != b.shape and max(a.size, b.size) > FEW_VALUES:
         return f"'{name}' is {shape_text(a.shape.numpy())} in A, {shape_text(b.shape.numpy())} in B"
-    if a.nbytes > _LARGEST_WEIGHTS:
-        return f"weights '{name}' may differ"
-    one, other = a.numpy(), b.numpy()
-    if _text(one) != _text(other):
-        return f"'{name}' is {_text(one)} in A, {_text(other)} in B"
-    if not is_numpy_type(a.dtype) or not is_numpy_type(b.dtype):
-        return f"weights '{name}' differ" if one.tobytes() != other.tobytes() else None
-    error = compare(one, other).max_error
-    return f"weights '{name}' differ by up to {error:.3g}" if error else None
+    if max(a.size, b.size) <= FEW_VALUES:
+        one, other = _text(a.numpy()), _text(b.numpy())
+        return f"'{name}' is {one} in A, {other} in B" if one != other else None
+    if any(not is_numpy_type(t.dtype) or t.dtype is ir.DataType.STRING for t in (a, b)):
+        return None if np.array_equal(a.numpy(), b.numpy()) else f"weights '{name}' differ"
+    change = weight_change(name, a, b)
+    return str(change) if change else None
 
 
-def _earlier_changes(a: GraphSlice, b: GraphSlice, pairing: Pairing) -> Iterator[str]:
+def _before(part: GraphSlice, last: ir.Node | None) -> list[ir.Node]:
+    nodes = part.nodes[: part.nodes.index(last)] if last in part.nodes else ()
+    return [node for node in nodes if node.op_type != "Constant"]
+
+
+def _earlier_changes(a: list[ir.Node], b: list[ir.Node], pairing: Pairing) -> Iterator[str]:
     """The nodes before the last: those that prepare weights, and those with no counterpart."""
-    earlier_a, earlier_b = (
-        {NodeInfo.of(node): node for node in region.nodes[:-1] if node.op_type != "Constant"}
-        for region in (a, b)
-    )
-    shared = [info for info in earlier_a if info in earlier_b]
-    for info in shared:
-        changes = _node_changes(earlier_a.pop(info), earlier_b.pop(info), pairing)
-        yield from (f"{info}, {change}" for change in changes)
+    earlier_a, earlier_b = ({NodeInfo.of(node): node for node in nodes} for nodes in (a, b))
+    for info in list(earlier_b):
+        alike = [other for other in earlier_a if other.op == info.op]
+        is_alone = len(alike) == sum(other.op == info.op for other in earlier_b) == 1
+        same = [other for other in alike if other == info or other.name == info.name != ""]
+        if same or is_alone:
+            changes = _node_changes(earlier_a.pop((same or alike)[0]), earlier_b.pop(info), pairing)
+            yield from (f"{info}, {change}" for change in changes)
     for label, extra in (("A", list(earlier_a)), ("B", list(earlier_b))):
         if extra:
             more = f" and {len(extra) - _MOST_NODES} more" if len(extra) > _MOST_NODES else ""
@@ -164,8 +171,8 @@ def _with_defaults(node: ir.Node) -> dict[str, Any]:
 
 def _text(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        values = ", ".join(map(str, value.flat)) if value.size <= _MOST_VALUES else "a tensor"
-        return f"[{values}]" if value.ndim and value.size <= _MOST_VALUES else values
+        values = ", ".join(map(str, value.flat)) if value.size <= FEW_VALUES else "a tensor"
+        return f"[{values}]" if value.ndim and value.size <= FEW_VALUES else values
     if isinstance(value, float):
         return str(np.float32(value))
     return "unset" if value is None else str(list(value) if isinstance(value, tuple) else value)

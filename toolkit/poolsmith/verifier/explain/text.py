@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isfinite
 
-from poolsmith.verifier.result import Mismatch, Verdict, VerifyResult
+from poolsmith.verifier.result import Mismatch, OutputCheck, Verdict, VerifyResult
 
 _MOST_ROWS = 6
 _LONGEST_REASON = 160
@@ -17,7 +17,11 @@ def describe(result: VerifyResult) -> str:
 
 
 def lines_of(result: VerifyResult) -> list[str]:
-    rows = [*mismatch_rows(result.mismatch)] if result.mismatch else [*_evidence(result)]
+    rows = [*mismatch_rows(result.mismatch)] if result.mismatch else []
+    rows += _labelled("layers", [layer_text(layer) for layer in result.layers], most=None)
+    rows += _measures(result)
+    rows += result.precision.rows() if result.precision else ()
+    rows += () if result.mismatch else _evidence(result)
     rows += _labelled("skipped", _skipped(result))
     width = max((len(label) for label, _ in rows), default=0)
     table = [f"  {label:{width}}  {text}" for label, text in rows]
@@ -29,7 +33,7 @@ def mismatch_rows(mismatch: Mismatch) -> Iterator[Row]:
         return iter([("sample", mismatch.sample)] if mismatch.sample else [])
     rows = [
         ("tensor", f"'{mismatch.tensor}'"),
-        ("in A", mismatch.node_a),
+        ("in A" if mismatch.node_b else "from", mismatch.node_a),
         ("in B", mismatch.node_b),
         *_labelled("changed", mismatch.changes),
         ("error", mismatch.problem),
@@ -46,15 +50,42 @@ def number(value: float | None) -> str:
     return f"{value:.3g}" if isfinite(value) else "unbounded"
 
 
-def _evidence(result: VerifyResult) -> Iterator[Row]:
+def decibels(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1f} dB" if isfinite(value) else "exact" if value > 0 else "none"
+
+
+def layer_text(layer: Mismatch) -> str:
+    cause = layer.blame or "; ".join(layer.changes) or layer.problem
+    return f"{layer.node_b or layer.node_a}: error {number(layer.max_error)}; {cause}"
+
+
+def pass_text(result: VerifyResult) -> str:
+    passed = f"{result.samples_passed} of {len(result.samples)} samples ({result.pass_rate:.1%})"
+    is_exact = result.equal and not result.max_error
+    return passed if is_exact else f"{passed}; the worst is {result.worst_sample}"
+
+
+def _output_text(output: OutputCheck) -> str:
+    parts = [f"largest error {number(output.max_error)}, in values up to {number(output.scale)}"]
+    if output.cosine is not None:
+        parts.append(f"cosine {output.cosine:.6f}, SNR {decibels(output.snr_db)}")
+    if output.top1 is not None:
+        parts.append(f"top-1 {output.top1:.1%}")
+    return f"'{output.name}': {'; '.join(parts)}"
+
+
+def _measures(result: VerifyResult) -> Iterator[Row]:
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return
     worst_first = sorted(result.outputs, key=lambda output: -output.excess)
-    outputs = [
-        f"'{output.name}': largest error {number(output.max_error)}, "
-        f"in values up to {number(output.scale)}"
-        for output in worst_first
-    ]
-    if result.verdict is Verdict.EQUAL:
-        yield from _labelled("output", outputs)
+    yield from _labelled("output", [_output_text(output) for output in worst_first])
+    if len(result.samples) > 1:
+        yield "passed", pass_text(result)
+
+
+def _evidence(result: VerifyResult) -> Iterator[Row]:
     if result.steps:
         tensors = _count(len(result.steps), "tensor")
         yield "inside", f"{tensors} compared, on {_count(result.samples_traced, 'sample')}"
@@ -63,6 +94,7 @@ def _evidence(result: VerifyResult) -> Iterator[Row]:
         nodes = _count(len(confirmed), "native node")
         yield "kernels", f"{nodes} run alone; largest error from the reference {number(error)}"
     yield from _labelled("samples", result.samples)
+    yield from _labelled("edges", result.edges)
 
 
 def _skipped(result: VerifyResult) -> list[str]:
@@ -81,10 +113,10 @@ def _brief(reason: str) -> str:
     return cause if len(cause) <= _LONGEST_REASON else f"{cause[:_LONGEST_REASON]}..."
 
 
-def _labelled(label: str, texts: Sequence[str]) -> list[Row]:
-    shown = list(texts[:_MOST_ROWS])
-    if len(texts) > _MOST_ROWS:
-        shown.append(f"and {len(texts) - _MOST_ROWS} more")
+def _labelled(label: str, texts: Sequence[str], most: int | None = _MOST_ROWS) -> list[Row]:
+    shown = list(texts[:most])
+    if len(texts) > len(shown):
+        shown.append(f"and {len(texts) - len(shown)} more")
     return [(label if index == 0 else "", text) for index, text in enumerate(shown)]
 
 

@@ -11,7 +11,9 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
 from poolsmith.operators import OPERATORS
 from poolsmith.runtime.inputs import Feeds
+from poolsmith.runtime.sessions import CPU
 from poolsmith.specs import Array
+from poolsmith.verifier.arbiter import Float64
 from poolsmith.verifier.model_under_test import ModelUnderTest, Tensors, is_native, named_outputs_of
 from poolsmith.verifier.native.subgraphs import first_entry
 from poolsmith.verifier.native.three_ways import Finding, check_node
@@ -23,7 +25,7 @@ class SiteTally:
     """The checks of both models' nodes on all samples so far."""
 
     def __init__(self, *subjects: ModelUnderTest) -> None:
-        self._subjects = subjects
+        self._subjects = [s if s.provider == CPU else s.part(s.model) for s in subjects]
         self._worst: dict[tuple[ir.Value, NodeInfo], Finding] = {}
 
     def check(self, feeds: Feeds, *, repeats: bool) -> list[Finding]:
@@ -60,20 +62,23 @@ class SiteTally:
 def _findings(tested: ModelUnderTest, feeds: Feeds, repeats: bool) -> Iterator[Finding]:
     """Without `repeats`, only of the first among nodes with the same attributes and shapes."""
     nodes = [node for node in tested.model.graph if any(map(is_native, tested.within(node)))]
+    if not nodes:
+        return
     if not repeats:
         firsts = {_likeness(node): node for node in reversed(nodes)}.values()
         nodes = sorted(firsts, key=tested.positions.__getitem__)
-    exposed = set(filter(tested.can_expose, tested.variables))
+    exposed = {*filter(tested.can_expose, tested.variables), *tested.fed(feeds)}
     regions = [tested.region(named_outputs_of(node), exposed) for node in nodes]
     unread = Counter(value for region in regions for value in region.inputs)
     arrivals = stream(tested, feeds, set(unread), native=True)
     tensors: dict[ir.Value, Array] = {}
     kernels: dict[str, str] = {}
+    float64 = Float64(tested)
     for node, region in zip(nodes, regions, strict=True):
         while not all(value in tensors for value in region.inputs):
             tensors.update([next(arrivals)])
         if is_native(node) and node.op_type in OPERATORS:
-            yield check_node(tested, region, _with_constants(tested, node, tensors), kernels)
+            yield check_node(float64, region, _with_constants(tested, node, tensors), kernels)
         elif exposed.issuperset(tested.variables.intersection(tested.reads[node])):
             yield from _nested(tested, node, _with_constants(tested, node, tensors), repeats)
         unread.subtract(region.inputs)

@@ -29,10 +29,11 @@ def first_entry(
         opset_imports=tested.model.opset_imports,
     ).clone()
     for value, tensor in zip(alone.inputs, fed.values(), strict=True):
-        value.type = ir.TensorType(ir.DataType.from_numpy(tensor.dtype))
+        if isinstance(tensor, np.ndarray) and not isinstance(value.type, ir.OptionalType):
+            value.type = ir.TensorType(ir.DataType.from_numpy(tensor.dtype))
     functions = list(tested.model.functions.values())
     model = ir.Model(alone, ir_version=tested.model.ir_version, functions=functions)
-    inner = ModelUnderTest(tested.label, tested.name, model, tested.threads, tested.libraries)
+    inner = tested.part(model)
     return inner, {str(value.name): tensor for value, tensor in fed.items()}
 
 

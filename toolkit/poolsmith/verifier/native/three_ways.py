@@ -1,8 +1,7 @@
 """One of our nodes alone, computed three ways: by its kernel, its stock body and the reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf
 
 import numpy as np
 import onnx_ir as ir
@@ -12,14 +11,14 @@ from poolsmith.graph import attributes_of
 from poolsmith.operators import DOMAIN, OPERATORS
 from poolsmith.runtime.single_node import kernel_name, run_operator
 from poolsmith.specs import Array
-from poolsmith.verifier.compare.rounding import output_scale_index, rounding_slack
+from poolsmith.verifier.arbiter import Arbiter, Float64
+from poolsmith.verifier.compare.outputs import Key
 from poolsmith.verifier.compare.tensors import Comparison, compare, is_float
 from poolsmith.verifier.model_under_test import (
     GraphSlice,
     ModelUnderTest,
     Tensors,
     by_name,
-    named_outputs_of,
 )
 from poolsmith.verifier.result import Culprit, NodeInfo, SiteCheck
 
@@ -55,13 +54,14 @@ class Finding:
 
 
 def check_node(
-    tested: ModelUnderTest, region: GraphSlice, tensors: Tensors, kernels: dict[str, str]
+    float64: Float64, region: GraphSlice, tensors: Tensors, kernels: dict[str, str]
 ) -> Finding:
     """Checks the region's last node. `kernels` remembers the names that the library has given."""
-    node = region.nodes[-1]
+    tested, node = float64.tested, region.nodes[-1]
     arrays = [tensors[value] for value in node.inputs if value is not None]
     native, body = _run_kernel(tested, region, tensors), _run_body(tested, region, tensors)
-    reference = _Reference(node, arrays)
+    arbiter = Arbiter(float64, region, {value: tensors[value] for value in region.inputs})
+    reference = _Reference(node, arrays, arbiter)
     by_kernel, by_body = reference.worst(native), reference.worst(body)
     check = SiteCheck(
         tested.label,
@@ -77,17 +77,25 @@ def check_node(
     if not by_body or by_body.agrees:
         return Finding(value, check)
 
-    opset = tested.model.opset_imports[""]
-    as_written = run_operator(node.op_type, attributes_of(node), *arrays, native=False, opset=opset)
-    if not _alike(body, as_written):
+    reads_nan = any(is_float(array) and np.isnan(array).any() for array in arrays)
+    if not reference.is_exact_body and not _is_as_written(tested, node, arrays, body):
         return Finding(value, replace(check, culprit=Culprit.BODY), by_body)
-    is_finite = is_float(by_body.expected) and by_body.max_error < inf
-    return Finding(
-        value,
-        replace(check, culprit=Culprit.STOCK),
-        by_body,
-        reads_nan=any(is_float(array) and np.isnan(array).any() for array in arrays),
-        is_drift=is_finite and "kernel_shape" not in node.attributes,
+    is_drift = (
+        is_float(by_body.expected) and by_body.is_finite and "kernel_shape" not in node.attributes
+    )
+    return Finding(value, replace(check, culprit=Culprit.STOCK), by_body, reads_nan, is_drift)
+
+
+def _is_as_written(
+    tested: ModelUnderTest, node: ir.Node, arrays: Sequence[Array], body: Sequence[Array] | None
+) -> bool:
+    """Whether the body is ours, so that its error can only be stock's."""
+    if node.op_type not in OPERATORS:
+        # Its body is the source's own nodes, which depart from the text only on NaN and infinity.
+        return any(is_float(array) and not np.isfinite(array).all() for array in arrays)
+    opset = tested.model.opset_imports[""]
+    return _alike(
+        body, run_operator(node.op_type, attributes_of(node), *arrays, native=False, opset=opset)
     )
 
 
@@ -123,36 +131,38 @@ def _kernel(node: ir.Node, arrays: Sequence[Array], kernels: dict[str, str]) -> 
 
 
 class _Reference:
-    def __init__(self, node: ir.Node, arrays: Sequence[Array]) -> None:
-        self._node = node
-        self._arrays = arrays
-        self._outputs = self._evaluate({}, 1)
+    def __init__(self, node: ir.Node, arrays: Sequence[Array], arbiter: Arbiter) -> None:
+        results = OPERATORS[node.op_type].evaluate(attributes_of(node), *arrays)
+        named = zip(node.outputs, results, strict=False)
+        self._outputs = {(value.name, ""): result for value, result in named if value.name}
+        self._arbiter = arbiter
+
+    @property
+    def is_exact_body(self) -> bool:
+        """Whether the body gives the same, once it is computed in float64."""
+        exact = self._arbiter.exact
+        types = [ir.DataType.FLOAT]
+        return all(
+            k in exact and compare(x, exact[k], types=types).agrees
+            for k, x in self._outputs.items()
+        )
 
     def worst(self, results: Sequence[Array] | None) -> Comparison | None:
         if results is None:
             return None
-        indices = (self._node.outputs.index(value) for value in named_outputs_of(self._node))
-        return max(map(self._compare, indices, results), key=lambda found: found.excess)
+        return max(map(self._compare, self._outputs, results), key=lambda found: found.excess)
 
-    def _compare(self, index: int, actual: Array) -> Comparison:
+    def _compare(self, key: Key, actual: Array) -> Comparison:
         with np.errstate(over="ignore"):
-            expected = self._outputs[index].astype(actual.dtype)
-        comparison = compare(expected, actual)
-        if comparison.agrees or not comparison.is_comparable:
-            return comparison
-        slack = rounding_slack(
-            self._outputs[index],
-            {0: self._arrays[0]},
-            lambda moved, nudge: self._evaluate(moved, nudge)[index],
-            quantizes=output_scale_index(self._node) is not None,
-        )
-        return compare(expected, actual, slack=slack)
-
-    def _evaluate(self, moved: Mapping[int, Array], nudge: float) -> tuple[Array, ...]:
-        arrays = [moved.get(index, array) for index, array in enumerate(self._arrays)]
-        if (scale := output_scale_index(self._node)) is not None:
-            arrays[scale] = arrays[scale] * nudge
-        return OPERATORS[self._node.op_type].evaluate(attributes_of(self._node), *arrays)
+            expected = self._outputs[key].astype(actual.dtype)
+        found = compare(expected, actual)
+        if (
+            not found.agrees
+            and found.is_finite
+            and self._arbiter.excuses(key, actual, reference=expected)
+        ):
+            return replace(found, excess=1, wrong=None)
+        return found
 
 
 def _alike(one: Sequence[Array] | None, other: Sequence[Array] | None) -> bool:

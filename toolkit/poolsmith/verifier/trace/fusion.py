@@ -12,7 +12,7 @@ import onnx_ir as ir
 from poolsmith.operators import DOMAIN
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.verifier.compare.pairing import Pairing
-from poolsmith.verifier.compare.rounding import output_scale_index
+from poolsmith.verifier.compare.types import output_scale_index
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.result import Mismatch
 from poolsmith.verifier.trace.records import Origin
@@ -53,6 +53,8 @@ def _altered(
         return [node for node in nodes if node.outputs[0] in tested.variables]
 
     unchanged = {v for v in cuts if all(node.outputs[0] in kept for node in fusible(v))}
+    if not codes:
+        return {}
     tracer = Tracer(tested, tested, Pairing(cuts, unchanged, covers_outputs=True))
     return {
         origin.value: replace(

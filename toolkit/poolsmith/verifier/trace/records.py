@@ -15,6 +15,8 @@ class Origin:
     mismatch: Mismatch
     excess: float
     is_comparable: bool = True
+    is_only_fill: bool = False
+    """Both models mask these places, each with a finite number of its own."""
     reaches_output: bool = False
     fades: bool = False
     """It shrinks below the tolerance at a node that would miss any other error of its size too."""
@@ -28,26 +30,27 @@ class Trace:
     """Why not every change could be checked."""
     informative: bool = True
     """Whether every tensor that was checked held some finite value."""
+    excused: list[NodeInfo] = field(default_factory=list)
+    """The nodes that are beyond the tolerance, but as close to float64 as A's."""
 
 
 class TraceTally:
     """The traces of all samples so far."""
 
     def __init__(self) -> None:
-        self.latest = Trace(gap="nothing was traced")
+        self.excused: NodeInfo | None = None
         self.gap: str | None = None
         self.proves_changes = False
         """Whether on some sample every changed node had real data to work on, and was right."""
         self._steps: dict[NodeInfo, Step] = {}
 
-    def record(self, trace: Trace) -> Trace:
-        self.latest = trace
+    def record(self, trace: Trace) -> None:
+        self.excused = self.excused or next(iter(trace.excused), None)
         self.gap = self.gap or trace.gap
         self.proves_changes |= trace.informative and not trace.gap and not trace.origins
         for step in trace.steps:
             before = self._steps.get(step.node, step)
             self._steps[step.node] = step if step.excess > before.excess else before
-        return trace
 
     @property
     def steps(self) -> tuple[Step, ...]:

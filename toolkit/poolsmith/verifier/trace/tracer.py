@@ -6,7 +6,7 @@ nodes make up for it. Our own nodes run as their stock bodies; `sites` checks th
 """
 
 from collections import Counter, deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -15,18 +15,31 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.pairing import Pairing, pair
-from poolsmith.verifier.compare.rounding import nudge_scales, output_scale_index, rounding_slack
-from poolsmith.verifier.compare.tensors import Comparison, as_real, compare, errors_of, is_float
-from poolsmith.verifier.explain.mismatch import explain
-from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, Tensors, by_name
+from poolsmith.verifier.compare.tensors import (
+    Comparison,
+    as_real,
+    compare,
+    errors_of,
+    is_float,
+    where_finite,
+)
+from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest
 from poolsmith.verifier.result import NodeInfo, Step
 from poolsmith.verifier.streaming import stream
+from poolsmith.verifier.trace.parts import PartJudge
 from poolsmith.verifier.trace.records import Origin, Trace
 
 _MOST_DIFFERING = 500
 """Following a difference through more tensors than this tells nothing new."""
 _CANCELLATION = 100
 """How much more a node must respond to noise than to a difference, to have cancelled it."""
+
+
+@dataclass(frozen=True)
+class _Manner:
+    fused: bool
+    where_finite: bool
+    each_alone: bool
 
 
 class Tracer:
@@ -43,6 +56,15 @@ class Tracer:
             due[value] = max([a.position(other), *(due.get(read, -1) for read in region.inputs)])
             if value not in pairing.unchanged or not self.regions.keys().isdisjoint(region.inputs):
                 self.regions[value] = region
+        self.parts_in_a = {
+            v: self.region_in_a(v) for v in self.regions if v not in pairing.unchanged
+        }
+        """For the values that changed, what gives their counterparts."""
+        self.judge = PartJudge(a, b, pairing)
+        outputs = b.model.graph.outputs
+        unpaired = [value for value in outputs if value not in pairing.in_a]
+        self.ends = {*outputs, *b.region(unpaired, pairing.in_a).inputs}
+        """The last values that can be compared."""
         self.readers = Counter(read for region in self.regions.values() for read in region.inputs)
         visited = (value for value in due if value in self.regions or value in self.readers)
         self.order = sorted(visited, key=due.__getitem__)
@@ -50,19 +72,31 @@ class Tracer:
     def region_in_a(self, value: ir.Value) -> GraphSlice:
         return self.a.region([self.pairing.in_a[value]], self.counterparts)
 
-    def trace(self, feeds: Feeds, *, fused: bool = False) -> Trace:
-        """With `fused`, B's regions run as deployed: optimised, and on our kernels."""
-        trace = self._walk(feeds, fused)
+    def trace(
+        self,
+        feeds: Feeds,
+        *,
+        fused: bool = False,
+        where_finite: bool = False,
+        each_alone: bool = False,
+    ) -> Trace:
+        """With `fused`, B's regions run as deployed: optimised, and on our kernels.
+
+        With `where_finite`, A's NaN and infinity ask nothing of B. With `each_alone`, B always
+        carries on from A's tensors, so that no difference hides a later one.
+        """
+        manner = _Manner(fused, where_finite, each_alone)
+        trace = self._walk(feeds, manner)
         # Tensors of different shapes were no counterparts if only rounding is left without them.
         misshapen = (origin.value for origin in trace.origins if not origin.is_comparable)
         if strays := {value for value in misshapen if not value.is_graph_output()}:
-            again = Tracer(self.a, self.b, pair(self.a, self.b, strays))._walk(feeds, fused)
+            again = Tracer(self.a, self.b, pair(self.a, self.b, strays))._walk(feeds, manner)
             if not again.origins and not again.gap:
                 return again
         return trace
 
-    def _walk(self, feeds: Feeds, fused: bool) -> Trace:
-        walk = _Walk(self, fused)
+    def _walk(self, feeds: Feeds, manner: _Manner) -> Trace:
+        walk = _Walk(self, manner)
         try:
             walk.run(feeds)
         except PoolsmithError as error:
@@ -75,8 +109,8 @@ class Tracer:
 
 
 class _Walk:
-    def __init__(self, plan: Tracer, fused: bool) -> None:
-        self.fused = fused
+    def __init__(self, plan: Tracer, manner: _Manner) -> None:
+        self.manner = manner
         self.plan = plan
         self.trace = Trace()
         self.tensors: dict[ir.Value, Array] = {}
@@ -84,23 +118,26 @@ class _Walk:
         """For values of B that differ: what A has there, and where the difference began."""
         self.unread = plan.readers.copy()
         self.followed = 0
+        self.arrived: dict[ir.Value, Array] = {}
+        """The tensors of A that are still needed."""
 
     def run(self, feeds: Feeds) -> None:
         plan, in_a = self.plan, self.plan.pairing.in_a
         if unpaired := [read for read in plan.readers if read not in in_a]:
             return self.give_up(f"'{unpaired[0].name}' has no counterpart in A")
         waiting = deque(plan.order)
-        claims = Counter(in_a[value] for value in waiting)
+        claims = Counter(other for value in waiting for other in self._needs(value))
         changes_left = sum(value not in plan.pairing.unchanged for value in waiting)
-        arrived: dict[ir.Value, Array] = {}
+        arrived = self.arrived
         for other, tensor in stream(plan.a, feeds, set(claims), native=False):
             arrived[other] = tensor
             while waiting and (other := in_a[waiting[0]]) in arrived:
                 value = waiting.popleft()
                 self._visit(value, arrived[other])
-                claims[other] -= 1
-                if not claims[other]:
-                    del arrived[other]
+                for needed in self._needs(value):
+                    claims[needed] -= 1
+                    if not claims[needed]:
+                        del arrived[needed]
                 changes_left -= value not in plan.pairing.unchanged
                 if not changes_left and not self.differing:
                     return None
@@ -113,6 +150,10 @@ class _Walk:
         for _, origins in self.differing.values():
             for origin in origins:
                 origin.reaches_output = True
+
+    def _needs(self, value: ir.Value) -> tuple[ir.Value, ...]:
+        part = self.plan.parts_in_a.get(value)
+        return self.plan.pairing.in_a[value], *(part.inputs if part else ())
 
     def _visit(self, value: ir.Value, expected: Array) -> None:
         region = self.plan.regions.get(value)
@@ -133,17 +174,27 @@ class _Walk:
         self, value: ir.Value, region: GraphSlice, expected: Array, causes: frozenset[Origin]
     ) -> Array:
         """The tensor that B carries on from."""
-        b = self.plan.b
+        b, judge = self.plan.b, self.plan.judge
         if any(map(b.is_random, region.nodes)):
             self.trace.gap = "nodes that draw random numbers were changed"
             return expected
         node = region.nodes[-1]
+        part_a = self.plan.parts_in_a.get(value) or self.plan.region_in_a(value)
         try:
-            comparison = self._compare(value, region, expected)
+            actual = judge.run(region, self.tensors, fused=self.manner.fused)
         except PoolsmithError as error:
-            mismatch = explain(self.plan.region_in_a(value), region, self.plan.pairing, error)
-            self.trace.origins.append(Origin(value, mismatch, 0, reaches_output=True))
+            self.trace.origins.append(judge.failure(part_a, region, error))
             raise
+        if self.manner.where_finite:
+            actual = where_finite(expected, actual)
+        comparison = judge.compare(part_a, region, expected, actual)
+        if (
+            not comparison.agrees
+            and not causes
+            and judge.excuses(part_a, region, self.arrived, comparison)
+        ):
+            self.trace.excused.append(NodeInfo.of(node))
+            comparison = replace(comparison, excess=1, wrong=None)
         step = Step(NodeInfo.of(node), b.positions[node], comparison.max_error, comparison.excess)
         if comparison.is_comparable:
             self.trace.steps.append(step)
@@ -156,38 +207,15 @@ class _Walk:
                     origin.fades = True
             return expected.astype(comparison.actual.dtype, copy=False)
         if not causes:
-            mismatch = explain(self.plan.region_in_a(value), region, self.plan.pairing, comparison)
-            self.trace.origins.append(
-                Origin(value, mismatch, comparison.excess, comparison.is_comparable)
-            )
+            self.trace.origins.append(judge.origin(part_a, region, comparison))
             causes = frozenset(self.trace.origins[-1:])
+        if self.manner.each_alone and comparison.is_comparable:
+            return expected.astype(actual.dtype, copy=False)
         for origin in causes:
-            origin.reaches_output |= value.is_graph_output()
+            origin.reaches_output |= value in self.plan.ends
         self.differing[value] = expected, causes
         self.followed += 1
         return comparison.actual
-
-    def _compare(self, value: ir.Value, region: GraphSlice, expected: Array) -> Comparison:
-        b = self.plan.b
-        tensors = {read: self.tensors[read] for read in region.inputs}
-        runner = b.open(b.extract(region, tensors), native=self.fused, optimize=self.fused)
-
-        def compute(tensors: Tensors, nudge: float) -> Array:
-            run = runner
-            if nudge != 1:
-                nudge_scales(model := b.extract(region, tensors), nudge)
-                run = b.open(model, native=self.fused, optimize=self.fused)
-            return np.asarray(run(by_name(region.inputs, tensors))[0])
-
-        actual = compute(tensors, 1)
-        types = region.types | self.plan.region_in_a(value).types
-        comparison = compare(expected, actual, types=types)
-        inherited = not self.differing.keys().isdisjoint(region.inputs)
-        if comparison.agrees or not comparison.is_comparable or inherited:
-            return comparison
-        quantizes = any(output_scale_index(node) is not None for node in region.nodes)
-        slack = rounding_slack(actual, tensors, compute, quantizes=quantizes)
-        return compare(expected, actual, types=types, slack=slack)
 
     def _cancels(self, value: ir.Value, region: GraphSlice, comparison: Comparison) -> bool:
         """Whether the region undoes the difference in its inputs, rather than being deaf to them.

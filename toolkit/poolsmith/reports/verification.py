@@ -1,0 +1,117 @@
+"""`verify` as users call it: from files to a result, and its page."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import (
+    ModelSource,
+    label_of,
+    load_model,
+    require_safe_outputs,
+    write_atomically,
+)
+from poolsmith.reports.pages import verify_page
+from poolsmith.runtime.inputs import InputOptions, Sources, input_files
+from poolsmith.runtime.inputs.values import Range
+from poolsmith.runtime.sessions import CPU, require_provider
+from poolsmith.verifier import (
+    REPRO_FILES,
+    Limits,
+    Precision,
+    Tolerance,
+    VerifyResult,
+    verify_graph,
+    verify_graphs,
+)
+
+_PathLike = str | os.PathLike[str]
+
+
+def verify(
+    a: ModelSource,
+    b: ModelSource | None = None,
+    *,
+    inputs: Sources = None,
+    expected: Sources = None,
+    reference: Callable[..., Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    ranges: Mapping[str, Range] | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    precision: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    min_cosine: float | None = None,
+    min_snr: float | None = None,
+    min_top1: float | None = None,
+    by_position: bool = False,
+    all_layers: bool = False,
+    provider: str | None = None,
+    libraries: Sequence[_PathLike] = (),
+    save_repro: _PathLike | None = None,
+    report: _PathLike | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> VerifyResult:
+    """Whether model `b` computes what model `a` does, and if not, where they first part.
+
+    Without `b`, `a` is compared with the `expected` outputs, with those of the function
+    `reference`, or else with itself without onnxruntime's optimisations.
+
+    `inputs` replaces the generated samples; `shapes` and `ranges` narrow them, by input name.
+    `precision` says that `b` is a "float16", "bfloat16" or "int8" copy, and has each layer judged.
+    With `rtol`, `atol` or a `min_` limit, the outputs are held to that and to nothing else.
+    `provider` runs `b` on another execution provider. `libraries` are other custom-op libraries.
+    `save_repro` is a folder for the smallest pair of models that shows a mismatch, and `report`
+    a file for a page of details.
+    """
+    if sum(side is not None for side in (b, expected, reference)) > 1:
+        raise PoolsmithError("compare A with one thing: a model B, expected outputs or a reference")
+    if reference is not None and not callable(reference):
+        raise PoolsmithError(f"the reference must be a function, not {type(reference).__name__}")
+    if precision is not None and precision not in list(Precision):
+        raise PoolsmithError(f"the precision is one of {', '.join(Precision)}, not '{precision}'")
+    if b is None and (precision or all_layers):
+        raise PoolsmithError(f"{'--precision' if precision else '--all'} needs a second model")
+    options = InputOptions(inputs, shapes, ranges, seed)
+    settings: dict[str, Any] = {
+        "threads": threads,
+        "tolerance": Tolerance(rtol, atol),
+        "limits": Limits(min_cosine, min_snr, min_top1),
+        "provider": provider or CPU,
+        "by_position": by_position,
+        "libraries": libraries,
+        "save_repro": save_repro,
+        "progress": progress,
+    }
+    require_provider(provider or CPU)
+    require_safe_outputs(
+        models=[model for model in (a, b) if model is not None],
+        reads=[*input_files(inputs), *input_files(expected, "output"), *libraries],
+        writes=[report],
+        folders=None if save_repro is None else {save_repro: REPRO_FILES},
+    )
+
+    if b is None:
+        result = verify_graph(
+            load_model(a),
+            options,
+            expected=expected,
+            reference=reference,
+            name=label_of(a),
+            **settings,
+        )
+    else:
+        result = verify_graphs(
+            load_model(a),
+            load_model(b),
+            options,
+            precision=Precision(precision) if precision else None,
+            all_layers=all_layers,
+            names=(label_of(a), label_of(b)),
+            **settings,
+        )
+    if report is not None:
+        write_atomically(report, verify_page(result))
+    return result

@@ -1,0 +1,227 @@
+"""Runs part of a model in float64, one node at a time, with or without rounding errors.
+
+A node that onnxruntime cannot run in float64, such as Conv, runs in its own type.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph.traversal import subgraphs_of
+from poolsmith.specs import Array
+from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES
+from poolsmith.verifier.compare.types import MOVERS, output_scale_index
+from poolsmith.verifier.model_under_test import (
+    GraphSlice,
+    ModelUnderTest,
+    Runner,
+    is_numpy_type,
+    named_outputs_of,
+)
+
+_ROUND_ALIKE = MOVERS | frozenset(
+    {"Abs", "Add", "Cast", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "Pad", "Relu", "Round"}
+    | {"ArgMax", "ArgMin", "GlobalMaxPool", "Hardmax", "MaxPool", "ReduceMax", "ReduceMin", "TopK"}
+    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign", "Sub", "Where"}
+    | {"CastLike", "Mod", "NonZero", "QuantizeLinear", "Shape", "Size", "Unique"}
+)
+"""Every implementation of these gives the same bits, so that even a tie has one right answer."""
+_NEED_OWN_TYPE = frozenset({"BitCast", "CastLike", "RandomNormalLike", "RandomUniformLike"})
+_SCALE_ERROR = 2e-4
+"""A code may be off by one only if so small a change of its scale would round it the other way."""
+_SCRAMBLE = 2**30 * (1 + 5**0.5)
+_FLOATS = {dtype.numpy(): dtype for dtype in RELATIVE_TOLERANCES}
+
+
+class Rounding:
+    """Errors of up to `ulps` in the operands of each node. Negative `ulps` mirror them."""
+
+    def __init__(self, ulps: float, seed: int) -> None:
+        self._ulps = ulps
+        self._rng = np.random.default_rng(seed)
+
+    def of_operand(self, x: Array, own: np.dtype[Any]) -> Array:
+        """Equal values stay equal, and zeros stay zeros."""
+        # Narrower types are summed in float32, so they round about once however long the sum.
+        ulps = self._ulps if own.itemsize > 2 else np.sign(self._ulps)
+        step = ulps * 2.0 ** -_FLOATS[own].mantissa_bitwidth * self._rng.choice([-1, 1])
+        scrambled = x * (_SCRAMBLE * self._rng.uniform(1, 2))
+        moved = x + np.abs(x) * (scrambled - np.floor(scrambled) + 1) * (step / 2)
+        return np.where(np.abs(moved) <= _FLOATS[own].max, moved, x)
+
+    def of_scale(self, scale: Array) -> Array:
+        return np.asarray(
+            scale * (1 + _SCALE_ERROR * np.sign(self._ulps) * self._rng.choice([-1, 1]))
+        )
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    data: Any
+    own: np.dtype[Any] | None = None
+    """For floats, the type that the model gives it."""
+    varies: bool = False
+
+    @classmethod
+    def of(cls, data: Any, varies: bool) -> "_Tensor":
+        is_float = isinstance(data, np.ndarray) and data.dtype in _FLOATS
+        return cls(data, data.dtype if is_float else None, varies)
+
+    def to(self, *, wide: bool) -> Any:
+        return self.data if self.own is None else np.asarray(self.data, float if wide else self.own)
+
+
+class Float64:
+    """Weights are fed like inputs, so that a few small sessions serve all nodes."""
+
+    def __init__(
+        self, tested: ModelUnderTest, runners: dict[Hashable, Runner | None] | None = None
+    ):
+        self.tested = tested
+        self._runners = {} if runners is None else runners
+        self._bodies: dict[ir.Node, Float64] = {}
+
+    def run(
+        self, part: GraphSlice, tensors: Mapping[ir.Value, Any], rounding: Rounding | None = None
+    ) -> list[Any]:
+        varying = self.tested.data_dependent
+        given = {value: _Tensor.of(data, value in varying) for value, data in tensors.items()}
+        with np.errstate(all="ignore"):
+            return [tensor.to(wide=True) for tensor in self._run(part, given, rounding)]
+
+    def _run(
+        self, part: GraphSlice, given: Mapping[ir.Value, _Tensor], rounding: Rounding | None
+    ) -> list[_Tensor]:
+        reads = self.tested.reads
+        unread = Counter([*part.outputs, *(value for node in part.nodes for value in reads[node])])
+        held = dict(given)
+        for node in part.nodes:
+            if node.op_type == "Constant" and ir.convenience.get_const_tensor(node.outputs[0]):
+                continue
+            operands = {value: held.get(value) or _stored(value) for value in reads[node]}
+            held.update(
+                zip(named_outputs_of(node), self._node(node, operands, rounding), strict=True)
+            )
+            unread.subtract(reads[node])
+            for value in (value for value in reads[node] if not unread[value]):
+                held.pop(value, None)
+        return [held.get(value) or _stored(value) for value in part.outputs]
+
+    def _node(
+        self, node: ir.Node, operands: dict[ir.Value, _Tensor], rounding: Rounding | None
+    ) -> list[_Tensor]:
+        if node.op_identifier() in self.tested.model.functions:
+            body = self._body(node, operands)
+            graph = body.tested.model.graph
+            given = dict(zip(graph.inputs, operands.values(), strict=True))
+            return body._run(body.tested.region(graph.outputs, ()), given, rounding)
+        varies = any(t.varies for t in operands.values()) and node.op_type not in ("Shape", "Size")
+        if rounding:
+            operands = _rounded(node, operands, rounding)
+        own = next((tensor.own for tensor in operands.values() if tensor.own is not None), None)
+        first = next(iter(operands.values()), _Tensor(None))
+        if node.op_type == "Cast" and own is not None:
+            target = ir.DataType(node.attributes.get_int("to") or 0)
+            if (
+                target in RELATIVE_TOLERANCES
+            ):  # NumPy has bfloat16, which onnxruntime cannot return.
+                return [_Tensor.of(first.data.astype(target.numpy()), varies)]
+        if node.op_type == "GlobalAveragePool" and first.data.size:
+            axes = tuple(range(2, first.data.ndim))
+            return [_Tensor(first.data.mean(axes, np.float64, keepdims=True), own, varies)]
+
+        is_wide = any(getattr(t.data, "dtype", None) == np.float64 for t in operands.values())
+        keeps_type = node.op_type in _NEED_OWN_TYPE or (node.op_type in MOVERS and not is_wide)
+        if own is not None and not keeps_type and not subgraphs_of(node):
+            try:
+                results = self._compute(node, operands, wide=True)
+            except PoolsmithError:
+                pass
+            else:
+                tensors = (_Tensor.of(result, varies) for result in results)
+                return [t if t.own is None else replace(t, own=own) for t in tensors]
+        return [_Tensor.of(result, varies) for result in self._compute(node, operands, wide=False)]
+
+    def _compute(
+        self, node: ir.Node, operands: dict[ir.Value, _Tensor], *, wide: bool
+    ) -> list[Any]:
+        fed = {v: t.to(wide=wide) for v, t in operands.items() if not _must_be_stored(v)}
+        arrays = all(isinstance(data, np.ndarray) for data in fed.values())
+        key: Hashable = node, wide
+        if arrays and len(fed) == len(operands) and not subgraphs_of(node):
+            key = (
+                node.op_identifier(),
+                repr([(attr.name, _exactly(attr.value)) for attr in node.attributes.values()]),
+                tuple(value and list(fed).index(value) for value in node.inputs),
+                tuple(bool(value.name) for value in node.outputs),
+                tuple((data.dtype, data.ndim) for data in fed.values()),
+            )
+        if key not in self._runners:
+            self._runners[key] = None
+            model = self._alone(node, fed)
+            if not subgraphs_of(node):
+                for number, value in enumerate(model.graph.inputs):
+                    value.name = f"operand {number}"
+            self._runners[key] = self.tested.open(model, native=False)
+        if (runner := self._runners[key]) is None:
+            raise PoolsmithError(f"{node.op_type} cannot run alone")
+        names = (v.name if subgraphs_of(node) else f"operand {n}" for n, v in enumerate(fed))
+        return runner(dict(zip(map(str, names), fed.values(), strict=True)))
+
+    def _body(self, node: ir.Node, operands: dict[ir.Value, _Tensor]) -> "Float64":
+        if node not in self._bodies:
+            model = self._alone(node, {v: t.to(wide=False) for v, t in operands.items()})
+            try:
+                InlinePass()(model)
+            except (ir.passes.PassError, ir.passes.PreconditionError, ValueError) as error:
+                raise PoolsmithError(f"cannot inline {node.op_type}: {error}") from error
+            self._bodies[node] = Float64(self.tested.part(model), self._runners)
+        return self._bodies[node]
+
+    def _alone(self, node: ir.Node, fed: Mapping[ir.Value, Any]) -> ir.Model:
+        """For inputs of any size."""
+        weights = tuple(value for value in self.tested.reads[node] if value not in fed)
+        part = GraphSlice((node,), tuple(fed), weights, tuple(named_outputs_of(node)))
+        model = self.tested.extract(part, fed)
+        for value in model.graph.inputs:
+            value.const_value = None
+            value.shape = value.shape and ir.Shape([None] * len(value.shape))
+        for value in model.graph.outputs if not subgraphs_of(node) else ():
+            value.type = None
+        return model
+
+
+def _rounded(
+    node: ir.Node, operands: Mapping[ir.Value, _Tensor], rounding: Rounding
+) -> dict[ir.Value, _Tensor]:
+    moved = dict(operands)
+    if node.op_type not in _ROUND_ALIKE and not subgraphs_of(node):
+        for value, tensor in operands.items():
+            if tensor.varies and tensor.own is not None:
+                data = rounding.of_operand(tensor.to(wide=True), tensor.own)
+                moved[value] = replace(tensor, data=data)
+    if (index := output_scale_index(node)) is not None and (scale := node.inputs[index]):
+        moved[scale] = replace(moved[scale], data=rounding.of_scale(moved[scale].to(wide=True)))
+    return moved
+
+
+def _stored(value: ir.Value) -> _Tensor:
+    if (tensor := ir.convenience.get_const_tensor(value)) is None:
+        raise PoolsmithError(f"'{value.name}' has no value")
+    return _Tensor.of(tensor.numpy(), varies=False)
+
+
+def _must_be_stored(value: ir.Value) -> bool:
+    """4-bit and 8-bit float weights cannot be fed."""
+    dtype = value.dtype if value.is_initializer() else None
+    return dtype is not None and not is_numpy_type(dtype) and dtype not in RELATIVE_TOLERANCES
+
+
+def _exactly(attribute: Any) -> Any:
+    return attribute.tobytes() if hasattr(attribute, "tobytes") else attribute

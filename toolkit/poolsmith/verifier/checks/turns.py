@@ -1,0 +1,27 @@
+"""Sessions of whole models. Those of large models take turns in memory."""
+
+from poolsmith.verifier.model_under_test import ModelUnderTest, Runner
+
+_LARGE_BYTES = 2**29
+
+
+class Turns:
+    def __init__(self, *models: ModelUnderTest) -> None:
+        self.are_needed = any(_weight_bytes(tested) > _LARGE_BYTES for tested in models)
+        self._open: dict[tuple[ModelUnderTest, bool], Runner] = {}
+
+    def open(self, tested: ModelUnderTest, *, deployed: bool = True) -> Runner:
+        """The caller must not keep it."""
+        if (tested, deployed) not in self._open:
+            self.release()
+            self._open[tested, deployed] = tested.open_whole(deployed=deployed)
+        return self._open[tested, deployed]
+
+    def release(self) -> None:
+        if self.are_needed:
+            self._open.clear()
+
+
+def _weight_bytes(tested: ModelUnderTest) -> int:
+    weights = (v.const_value for g in tested.model.graphs() for v in g.initializers.values())
+    return sum(tensor.nbytes for tensor in weights if tensor is not None)

@@ -1,0 +1,132 @@
+"""The right outputs from outside: recorded ones, or those of a Python function."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.inputs import Feeds
+from poolsmith.runtime.inputs.declared import quoted
+from poolsmith.runtime.inputs.files import Arrays, Stored
+from poolsmith.runtime.inputs.supplied import as_array, by_name
+from poolsmith.specs import Array
+from poolsmith.verifier.compare.outputs import Outputs, named_outputs
+
+Source = Callable[[Feeds], Stored]
+"""Asked once for each sample, in order."""
+
+
+class Reference:
+    """Gives those outputs the model's names and types."""
+
+    def __init__(self, source: Source, values: Sequence[ir.Value], *, by_position: bool) -> None:
+        self._source, self._by_position = source, by_position
+        self._values = {str(value.name): value for value in values}
+        self.notes: dict[str, None] = {}
+        self.narrow: dict[str, ir.DataType] = {}
+        """The outputs that the reference has in fewer digits than the model."""
+
+    def outputs(self, feeds: Feeds, actual: Outputs) -> Outputs:
+        stored, names = self._source(feeds), list(self._values)
+        arrays = stored.read()
+        by_position = self._by_position or len(arrays) == len(names) == 1
+        arrays = by_name(arrays, names, stored, "output", by_position=by_position)
+        if not (given := [name for name in names if name in arrays]):
+            raise PoolsmithError(
+                f"{stored.label} has {quoted(arrays)}, but the model's outputs are "
+                f"{quoted(names)}: rename them, or pair them with --by-position"
+            )
+        if spare := [name for name in arrays if name not in names]:
+            self.notes[f"Ignored {quoted(spare)}: the model has no such output."] = None
+        if absent := [name for name in names if name not in arrays]:
+            self.notes[f"Not compared, as the reference lacks it: {quoted(absent)}."] = None
+        values = [self._values[name] for name in given]
+        found = named_outputs(values, [_plain(arrays[str(v.name)], v) for v in values])
+        labels = {
+            key: x for key, x in actual.items() if key[1].endswith(".keys()") and key[0] in given
+        }
+        return labels | {key: self._like(key[0], x, actual.get(key)) for key, x in found.items()}
+
+    def _like(self, name: str, array: Array, actual: Array | None) -> Array:
+        if actual is None or array.dtype == actual.dtype:
+            return array
+        if array.dtype.kind not in "fiub" or actual.dtype.kind not in "fiub":
+            return (
+                array.astype(actual.dtype)
+                if array.dtype.kind == "U" and actual.dtype.hasobject
+                else array
+            )
+        with np.errstate(all="ignore"):
+            cast = array.astype(actual.dtype)
+        if array.dtype.kind == "f" and array.itemsize < actual.itemsize:
+            self.narrow[name] = ir.DataType.from_numpy(array.dtype.newbyteorder("="))
+        return cast if actual.dtype.kind == "f" or np.array_equal(cast, array) else array
+
+
+def recordings(inputs: Sequence[Stored], expected: Sequence[Stored]) -> Source:
+    """Paired by file name if both come from folders that share names, and otherwise by order."""
+    if not inputs:
+        raise PoolsmithError("--expected needs the --inputs that the outputs were recorded on")
+    named = {stored.key: stored for stored in expected}
+    keys = {stored.key for stored in inputs}
+    are_keyed = None not in {*named, *keys} and (len(named), len(keys)) == (
+        len(expected),
+        len(inputs),
+    )
+    if are_keyed and not keys.isdisjoint(named):
+        for ours, theirs, lack in ((inputs, named, "expected outputs"), (expected, keys, "inputs")):
+            if lone := next((stored for stored in ours if stored.key not in theirs), None):
+                raise PoolsmithError(f"{lone.label} has no {lack} of the same name")
+        expected = [named[stored.key] for stored in inputs]
+    elif len(inputs) != len(expected):
+        raise PoolsmithError(
+            f"the samples of inputs number {len(inputs)}, and those of outputs {len(expected)}"
+        )
+    pending = iter(expected)
+    return lambda _: next(pending)
+
+
+def calls_of(function: Callable[..., Any]) -> Source:
+    """It gets the inputs by name if it has parameters of those names, and otherwise in order."""
+    torch = sys.modules.get("torch")
+    module = getattr(function, "__self__", function)
+    is_module = torch is not None and isinstance(module, torch.nn.Module)
+    described = function.forward if is_module and module is function else function  # type: ignore[attr-defined]
+
+    def call(feeds: Feeds) -> Stored:
+        given = deepcopy(dict(feeds))  # It may work in place.
+        if torch and is_module:
+            given = {
+                k: torch.from_numpy(x) if isinstance(x, np.ndarray) else x for k, x in given.items()
+            }
+        with torch.no_grad() if torch and is_module else nullcontext():
+            result = function(**given) if _takes(described, given) else function(*given.values())
+        arrays: Arrays = result if isinstance(result, Mapping | tuple | list) else [result]
+        return Stored("the reference's result", arrays=arrays)
+
+    return call
+
+
+def _takes(function: Callable[..., Any], feeds: Feeds) -> bool:
+    try:
+        signature = inspect.signature(function)
+        signature.bind(**feeds)
+    except (TypeError, ValueError):
+        return False
+    kinds = {parameter.kind for parameter in signature.parameters.values()}
+    return inspect.Parameter.VAR_POSITIONAL not in kinds or set(feeds) <= set(signature.parameters)
+
+
+def _plain(given: Any, value: ir.Value) -> Any:
+    name = str(value.name)
+    if isinstance(given, list | tuple) and given and isinstance(given[0], dict):
+        return list(given)
+    if isinstance(value.type, ir.SequenceType):
+        return [as_array(item, name) for item in given]
+    return given if given is None or isinstance(given, dict) else as_array(given, name)

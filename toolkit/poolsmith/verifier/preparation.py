@@ -1,0 +1,52 @@
+"""Private copies of models, in the form in which they are compared."""
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, NameFixPass
+
+from poolsmith.graph import all_nodes, copy_model, infer_shapes, required_inputs
+from poolsmith.graph.randomness import draws_random_numbers, fix_random_numbers
+from poolsmith.operators import DOMAIN
+from poolsmith.verifier.result import NodeInfo
+
+
+def prepared(models: Sequence[ir.Model], *, inline: bool) -> tuple[list[ir.Model], list[str]]:
+    """The copies, with their types inferred, and notes on what was done to them."""
+    copies = [_inlined(model) if inline else copy_model(model) for model in models]
+    notes = [
+        f"{label} draws random numbers in {NodeInfo.of(node)}. Every run was given the same ones."
+        for label, model in zip("AB", copies, strict=False)
+        for node in filter(draws_random_numbers, all_nodes(model))
+    ]
+    for model in copies:
+        infer_shapes(model)
+    if notes:
+        fix_random_numbers(*copies)
+        for model in copies:
+            infer_shapes(model)
+    return copies, notes[:1]
+
+
+def named_like(a: ir.Model, b: ir.Model) -> ir.Model:
+    """B with A's names for its inputs and outputs, in order, where both have as many."""
+    model = copy_model(b)
+    for theirs, ours in (
+        (required_inputs(a), required_inputs(model)),
+        (list(a.graph.outputs), list(model.graph.outputs)),
+    ):
+        for other, value in zip(theirs, ours, strict=True) if len(theirs) == len(ours) else ():
+            value.name = other.name
+    NameFixPass()(model)
+    return model
+
+
+def _inlined(model: ir.Model) -> ir.Model:
+    """onnxruntime inlines local functions too, unless a library has kernels for them."""
+    private = copy_model(model)
+    if any(function.domain != DOMAIN for function in model.functions.values()):
+        try:
+            InlinePass(lambda function: function.domain != DOMAIN)(private)
+        except (ir.passes.PassError, ir.passes.PreconditionError, ValueError):
+            return copy_model(model)  # Each call is then compared as one node.
+    return private
