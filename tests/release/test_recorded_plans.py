@@ -1,4 +1,7 @@
-"""Plans are a stored format: those in plans/ must replay for ever. The folder is only added to."""
+"""Plans are a stored format: those in plans/ must replay for ever. The folder is only added to.
+
+Each model there is a smaller copy of the one that its plan was tuned on.
+"""
 
 import json
 from collections import Counter
