@@ -22,6 +22,17 @@ def test_repeats_are_grouped_with_inferred_attributes(machine):
     assert result.max_speedup == pytest.approx(2, rel=0.001)
 
 
+def test_a_fused_rewrite_shows_its_nodes_and_the_ceiling_counts_them(machine):
+    machine.costs = {"Sin": 10, "Neg": 2, "MaxPool": 6}
+    result = inspect(
+        parse("""g (float[1, 3, 9] x) => (float[1, 3, 7] y) {
+            a = Sin(x) b = Neg(a) c = MaxPool<kernel_shape = [3]>(b) y = Neg(c) }""")
+    )
+    (site,) = (site for site in result.sites if site.operator == "MinPool")
+    assert (site.nodes, site.nodes_share) == (("Neg", "MaxPool", "Neg"), pytest.approx(0.5))
+    assert result.max_speedup >= 1.999
+
+
 def test_a_real_profile_gives_a_site_its_share():
     (site,) = inspect(pooled_model(), shapes={"x": (16, 3, 12, 12)}).sites
     assert 0 < site.share < 1

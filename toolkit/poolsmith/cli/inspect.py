@@ -59,7 +59,8 @@ def _site(site: "SiteReport") -> Iterator[str]:
     shapes = f"{shape_text(site.input_shape)} -> {shape_text(site.output_shape)}"
     details = ["  ".join([shapes, *attributes]), site.decision]
     if site.nodes:
-        details.append(f"nodes: {' '.join(site.nodes)}")
+        time = "" if site.nodes_share is None else f", {percent(site.nodes_share)} of the time"
+        details.append(f"{len(site.nodes)} nodes{time}: {' '.join(site.nodes)}")
     if site.kernel:
         details.append(f"kernel{'' if site.operator else ' if native'}: {site.kernel}")
     details += (f"warning: {warning}" for warning in site.warnings)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import onnx_ir as ir
+
 from poolsmith.optimizer.screening import Candidate, origins_of
 from poolsmith.rewrite import LOWER_OPSET, Rewrite, Site
 from poolsmith.runtime.profile import Profile, origin_of
@@ -37,6 +39,8 @@ class SiteReport:
     """What is left of that share."""
     nodes: tuple[str, ...] = ()
     """The operators of the nodes that its rewrite takes, or would take, if there are several."""
+    nodes_share: float | None = None
+    """Of the source's run time, in those nodes. It includes the shares of other sites among them."""
 
     @property
     def count(self) -> int:
@@ -66,6 +70,7 @@ def site_reports(
         rewrite = covering.get(site.key)
         lowered = after is not None and after.lowered and site.op == "AveragePool"
         rule = rewrite.rule if rewrite else LOWER_OPSET if lowered else None
+        fused = _fused_nodes(site, rewrite or _best_offer(site))
         report = SiteReport(
             (site.name,),
             site.op,
@@ -77,15 +82,18 @@ def site_reports(
             None if rule else _reason(site, reason_against),
             site.warnings,
             (kernels or {}).get(rewrite.site if rewrite else site.key),
-            nodes=_operators_in(rewrite or _best_offer(site)),
+            nodes=tuple(node.op_type for node in fused),
         )
         if before is not None:
             total = before.seconds or 1.0
             later = after.profile if after and rule else before
             share, left = (side.seconds_in(owned[site.key]) / total for side in (before, later))
-            report = replace(report, share=share, after_share=left)
+            together = before.seconds_in(set(map(origin_of, fused))) / total if fused else None
+            report = replace(report, share=share, after_share=left, nodes_share=together)
         reports.append(report)
-    return merged(reports, lambda r: replace(r, names=(), share=None, after_share=None))
+    return merged(
+        reports, lambda r: replace(r, names=(), share=None, after_share=None, nodes_share=None)
+    )
 
 
 def merged(
@@ -101,6 +109,7 @@ def merged(
             names=tuple(name for report in group for name in report.names),
             share=_total([report.share for report in group]),
             after_share=_total([report.after_share for report in group]),
+            nodes_share=_total([report.nodes_share for report in group]),
         )
         for group in groups.values()
     )
@@ -126,9 +135,10 @@ def _best_offer(site: Site) -> Rewrite | None:
     return max(site.rewrites, key=lambda rewrite: rewrite.native, default=None)
 
 
-def _operators_in(rewrite: Rewrite | None) -> tuple[str, ...]:
-    nodes = rewrite.nodes if rewrite else ()
-    return tuple(node.op_type for node in nodes) if len(nodes) > 1 else ()
+def _fused_nodes(site: Site, rewrite: Rewrite | None) -> list[ir.Node]:
+    """They are listed once, at the site that the rewrite starts from."""
+    is_own = rewrite is not None and rewrite.site == site.key and len(rewrite.replaces) > 1
+    return rewrite.nodes if rewrite and is_own else []
 
 
 def _reason(site: Site, reason_against: Callable[[Rewrite], str]) -> str:
