@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import poolsmith
 from poolsmith.cli import app
+from poolsmith.graph import load_model, to_proto
 from tests.graph.builders import computes_like_weighted_model, save_external, weighted_model
 
 LAYER = {"system": "mindspore", "op": "AvgPool", "input_shape": [1, 1, 4, 4]}
@@ -118,5 +119,5 @@ def test_a_model_may_be_replaced_in_place(command):
     weights = Path("weights.bin").read_bytes()
     result = CliRunner().invoke(app, f"{command} m.onnx -o m.onnx".split())
     assert result.exit_code == 0, result.output
-    assert computes_like_weighted_model("m.onnx")
+    assert computes_like_weighted_model(to_proto(load_model("m.onnx")))
     assert Path("weights.bin").read_bytes() == weights
