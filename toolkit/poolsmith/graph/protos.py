@@ -8,7 +8,6 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import opaque, sparse
-from poolsmith.graph.opaque import deserialize_type as deserialize_type
 
 CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
 _HOLD_TENSORS = {"Constant", "ConstantOfShape"}
