@@ -17,7 +17,7 @@ from poolsmith.verifier.precision.quantizers import (
     read_coding,
     written_coding,
 )
-from poolsmith.verifier.precision.ranges import is_beyond, name_of, percent
+from poolsmith.verifier.precision.ranges import SMALLEST_MASK, is_beyond, name_of, percent
 from poolsmith.verifier.precision.trial import Trial
 from poolsmith.verifier.precision.weights import Stored, Weight, shared_axes
 from poolsmith.verifier.result import NodeInfo
@@ -78,8 +78,6 @@ def _misread_inputs(layer: Layer, in_a: dict[ir.Value, ir.Value]) -> Iterator[st
 
 
 def _weight_faults(trial: Trial, narrow: FloatCoding | None) -> Iterator[str]:
-    if any(node.op_type == "BatchNormalization" for node in trial.layer.a.working[1:]):
-        return  # B may have folded it in, so that its weights are meant to differ.
     for weight in trial.weights:
         name, stored = f"'{weight.value.name}'", weight.stored
         is_bias = any((node.op_type, i) in _BIAS_READERS for node, i in weight.value.uses())
@@ -87,7 +85,7 @@ def _weight_faults(trial: Trial, narrow: FloatCoding | None) -> Iterator[str]:
             yield f"bias is missing: B does not add {name}"
         elif stored is None or weight.is_rounding.all():
             continue
-        elif narrow and is_beyond(weight.exact, narrow):
+        elif narrow and is_beyond(weight.exact[np.abs(stored.values) >= SMALLEST_MASK], narrow):
             yield f"{name} overflows {name_of(narrow)}"
         else:
             yield f"{'bias' if is_bias else 'weight'} {name}: {_stored_fault(weight, stored)}"
@@ -103,8 +101,8 @@ def _stored_fault(weight: Weight, stored: Stored) -> str:
         return f"is {exact.item():.6g} in A, {values.item():.6g} in B"
     if _explains(errors, values - (gain := _gains(exact, values)) * exact):
         return f"{'scale' if stored.scales is not None else 'every value'} is {gain.item():.3g}x"
+    axes = None if stored.scales is None else shared_axes(stored.scales, exact.ndim)
     if (scales := stored.scales) is not None:
-        axes = shared_axes(scales, exact.ndim)
         offsets = np.rint((errors / scales).mean(axes, keepdims=True))
         if _explains(errors, errors - offsets * scales):
             return f"zero point is off by {-offsets.flat[np.abs(offsets).argmax()]:g}"
@@ -113,7 +111,7 @@ def _stored_fault(weight: Weight, stored: Stored) -> str:
         if (np.abs(errors) <= 0.51 * scales).all():
             return f"rounded to only {len(np.unique(np.rint(values / scales)))} levels"
     wrong = ~weight.is_rounding
-    if (np.abs(values) >= 0.99 * np.abs(values).max())[wrong].mean() > 0.9:
+    if (np.abs(values) >= 0.99 * np.abs(values).max(axes, keepdims=True))[wrong].mean() > 0.9:
         return f"{percent(wrong.mean())} of values clipped"
     return f"{percent(wrong.mean())} of values differ from A's, by up to {np.abs(errors).max():.3g}"
 

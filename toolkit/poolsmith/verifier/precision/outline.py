@@ -63,8 +63,9 @@ class Outline:
         for value in self.roots:
             root = copies[self.root(value).name]
             copies[value.name].replace_all_uses_with(root, replace_graph_outputs=True)
+        dropped = {value.name for value in self.roots}
         for node in reversed(list(graph)):
-            if not any(value.uses() or value.is_graph_output() for value in node.outputs):
+            if node.outputs[0].name in dropped and node.op_type != "DynamicQuantizeLinear":
                 graph.remove(node, safe=True)
             elif (op := plain_op(node)) != node.op_type:
                 kept = dict(data_operands(node))
@@ -75,7 +76,7 @@ class Outline:
             copy = copies[root.name]
             copy.name = name
             if copy.dtype is ir.DataType.BFLOAT16:
-                copy.dtype = ir.DataType.FLOAT
+                copy.type = ir.TensorType(ir.DataType.FLOAT)
         return ModelUnderTest(self.tested.label, self.tested.name, model, 1, ())
 
     def _join_recodings(self) -> None:
@@ -107,12 +108,17 @@ class Outline:
             casts = filter(None, (producer(value, "Cast") for value in inputs))
             sums = (c.outputs[0] for c in casts if producer(c.inputs[0], *INTEGER_PRODUCTS))
             return next(sums, None)
+        if node.op_type == "Add" and producer(inputs[1], "Reshape"):
+            # ConvInteger takes no bias, so the quantiser adds it afterwards.
+            is_bias = inputs[1] not in self.tested.variables and producer(inputs[0], "Mul")
+            return inputs[0] if is_bias and producer(self.root(inputs[0]), "ConvInteger") else None
         return None
 
     def _is_unfinished(self, value: ir.Value) -> bool:
         """Whether all that happens to the value is that it is finished or rounded once more."""
         results = [node.outputs[0] for node in value.consumers()]
-        return not value.is_graph_output() and all(
+        is_read_on = bool(results) and not value.is_graph_output()
+        return is_read_on and all(
             self.roots.get(result) is value
             and (not _unpacks(result) or self._is_unfinished(result))
             for result in results

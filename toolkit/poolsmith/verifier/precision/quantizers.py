@@ -1,6 +1,6 @@
 """Where the quantised operators keep their scales and zero points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -76,7 +76,8 @@ def read_coding(tested: ModelUnderTest, node: ir.Node, index: int) -> IntegerCod
     if positions := _reads(node).get(index):
         return _coding(tested, node, _input(node, positions[0]), _input(node, positions[1]), value)
     if node.op_type in INTEGER_PRODUCTS and index < 2:
-        return _coding(tested, node, _weight_scale(tested, node), _input(node, index + 2), value)
+        scale = _product_scales(tested, node)[index]
+        return _coding(tested, node, scale, _input(node, index + 2), value)
     if index == _BIASES.get(node.op_type):
         data, weights = read_coding(tested, node, 0), read_coding(tested, node, 3)
         if data and weights:
@@ -103,13 +104,13 @@ def _result_scale(node: ir.Node) -> int | None:
     return _RESULT_SCALES.get(node.op_type, usual)
 
 
-def _weight_scale(tested: ModelUnderTest, product: ir.Node) -> ir.Value | None:
-    """The constant in `Cast(product) * (the input's scale * constant)`."""
+def _product_scales(tested: ModelUnderTest, product: ir.Node) -> Sequence[ir.Value | None]:
+    """The two in `Cast(product) * (the input's scale * the weights' scale)`."""
     for cast in product.outputs[0].consumers():
         for rescale in cast.outputs[0].consumers():
             if scales := producer(other_operand(rescale, cast.outputs[0]), "Mul"):
-                return next((v for v in scales.inputs if v not in tested.variables), None)
-    return None
+                return sorted(scales.inputs, key=lambda scale: scale not in tested.variables)
+    return None, None
 
 
 def _coding(

@@ -8,36 +8,40 @@ from poolsmith.specs import Array
 from poolsmith.verifier.precision.codings import FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.trial import Trial
 
-_SMALLEST_MASK = 9e3
+SMALLEST_MASK = 9e3
 """Some converters turn the lowest float32 into -10,000, not into -65,504."""
-_CLIPPED_SHARE = 0.005
-_CLIPPED_POWER = 0.005
-_OVERSHOOT = 2
-_FEW_VALUES = 256
-"""The range of so small a tensor varies widely from sample to sample."""
-_FEW_VALUES_OVERSHOOT = 4
+_FELT = 0.005
+"""The share of the values, and of their power, from which clipping can be a fault."""
+_OVERSHOOT = 1.5
+_GROSS = 0.1
+"""The share from which it is one however little the values overshoot."""
+_FEW_CLIPPED = 32
+_FEW_CLIPPED_OVERSHOOT = 4
+"""A few values, such as means, vary widely from one sample to the next."""
 _FEW_CODES = 16
 
 
 @dataclass(frozen=True)
 class Clipping:
+    count: int
     share: float
     """Of the values."""
     power: float
     """The share of the tensor's power that is cut off."""
     overshoot: float
     """The range that the values need, as a multiple of the one that they have."""
-    size: int
 
     @property
     def is_felt(self) -> bool:
-        return self.power >= _CLIPPED_POWER
+        return self.power >= _FELT
 
     @property
     def is_severe(self) -> bool:
         """More than calibration on other samples, or by a percentile, would leave."""
-        overshoot = _OVERSHOOT if self.size >= _FEW_VALUES else _FEW_VALUES_OVERSHOOT
-        return self.is_felt and self.share >= _CLIPPED_SHARE and self.overshoot >= overshoot
+        harm = min(self.share, self.power)
+        if self.count < _FEW_CLIPPED:
+            return harm >= _FELT and self.overshoot >= _FEW_CLIPPED_OVERSHOOT
+        return harm >= _GROSS or (harm >= _FELT and self.overshoot >= _OVERSHOOT)
 
     def __str__(self) -> str:
         need = f"they need {self.overshoot:.2g}x the range"
@@ -57,20 +61,19 @@ def clipping(trial: Trial, truth: Array) -> Clipping | None:
     width = high - low
     overshoot = max(1 + np.max(lost / width), np.max(np.ptp(values) / width))
     power = np.square(lost).sum() / np.square(values).sum()
-    return Clipping(count / values.size, float(power), float(overshoot), values.size)
+    return Clipping(int(count), count / values.size, float(power), float(overshoot))
 
 
 def wasted_range(trial: Trial) -> str | None:
-    if not isinstance(trial.coding, IntegerCoding) or trial.actual.size < _FEW_VALUES:
+    if not isinstance(trial.coding, IntegerCoding) or trial.actual.size < _FEW_CODES**2:
         return None
-    steps = trial.actual / trial.coding.step(trial.actual)
-    used = round(float(np.ptp(steps))) + 1
-    return f"its values span only {used} of its codes" if used <= _FEW_CODES else None
+    used = len(np.unique(trial.coding.encode(trial.actual)))
+    return f"uses only {used} of its codes" if used <= _FEW_CODES else None
 
 
 def masked(trial: Trial, narrow: FloatCoding) -> Array:
     """Where A's result is beyond the type, and B's is as good as infinite the same way."""
-    alike = trial.actual * np.sign(trial.expected) >= _SMALLEST_MASK
+    alike = trial.actual * np.sign(trial.expected) >= SMALLEST_MASK
     return np.asarray((np.abs(trial.expected) > narrow.largest) & alike)
 
 

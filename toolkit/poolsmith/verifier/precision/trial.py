@@ -19,6 +19,7 @@ from poolsmith.verifier.precision.weights import Weight, with_noise
 
 _FLOAT32_NOISE = 3e-5
 """Relative to a result, what another order of float32 operations may do."""
+_ESTIMATE_MARGIN = 2
 _FEWEST_IN_CHANNEL = 16
 _CHANNEL_MARGIN = 4
 """The worst of many channels is further from its prediction than the whole tensor is."""
@@ -43,6 +44,8 @@ class Trial:
     """B's narrow float tensors before the result."""
     judged: Array
     """Which elements count."""
+    is_estimate: bool
+    """Whether the two sides are built so differently that the noise could only be estimated."""
 
     @cached_property
     def errors(self) -> Array:
@@ -60,7 +63,9 @@ class Trial:
         errors = np.where(self.judged, self.errors**2 / self.noise, 0)
         predicted = np.where(self.judged, (self.variance + self._weight_variance) / self.noise, 0)
         ratios = [errors.sum() / (predicted.sum() or 1)]
-        for axis in {1, errors.ndim - 1} if errors.ndim > 1 else ():
+        if self.is_estimate:
+            ratios[0] /= _ESTIMATE_MARGIN
+        for axis in {1, errors.ndim - 1} if errors.ndim > 1 and not self.is_estimate else ():
             others = tuple(other for other in range(errors.ndim) if other != axis)
             if errors.size >= _FEWEST_IN_CHANNEL * errors.shape[axis] > 0:
                 channels = errors.mean(others) / np.maximum(predicted.mean(others), 1)
@@ -116,7 +121,17 @@ def run_trial(
     judged = np.asarray(np.isfinite(expected) & np.isfinite(actual))
     variance = np.where(judged, variance, 1)
     return Trial(
-        layer, coding, weights, expected, actual, noisy - expected, variance, limits, inner, judged
+        layer,
+        coding,
+        weights,
+        expected,
+        actual,
+        weight_noise=noisy - expected,
+        variance=variance,
+        limits=limits,
+        inner=inner,
+        judged=judged,
+        is_estimate=bool(hidden) or len(layer.a.working) > 1,
     )
 
 

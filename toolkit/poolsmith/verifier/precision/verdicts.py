@@ -13,9 +13,9 @@ from poolsmith.verifier.precision.codings import FloatCoding
 from poolsmith.verifier.precision.detection import precisions_in
 from poolsmith.verifier.precision.layers import Layer, LayerPlan
 from poolsmith.verifier.precision.ranges import (
+    SMALLEST_MASK,
     clipping,
     is_beyond,
-    masked,
     name_of,
     overflow,
     wasted_range,
@@ -28,6 +28,7 @@ _MOST_EXCESS_DB = 9
 _WRONG_ELEMENT = 4
 """In standard deviations of the predicted noise. It only serves to say where the errors lie."""
 _MOST_DB = 300
+_HUGE = 1e38
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,6 @@ class Finding:
     noise: LayerNoise | None = None
     """Unless the layer adds no error."""
     mismatch: Mismatch | None = None
-    is_misshapen: bool = False
     clips: bool = False
 
     @property
@@ -86,7 +86,7 @@ def judge_trial(
         if not standard.judges_ranges:
             return replace(finding, clips=True)
         wrong = (truth < trial.limits[0]) | (truth > trial.limits[1])
-        return replace(finding, mismatch=_located(trial, truth, wrong, str(clipped)))
+        return replace(finding, mismatch=_located(trial, truth, wrong, str(clipped)), clips=True)
     return finding
 
 
@@ -95,7 +95,7 @@ def failure(layer: Layer, plan: LayerPlan, error: Exception) -> Finding:
     is_shape = isinstance(error, ShapeError)
     usual = "the result has another shape" if is_shape else "the layer does not run on A's values"
     cause = [*wiring_faults(layer, plan.in_a), *node_changes(layer), usual][0]
-    return Finding(layer, mismatch=_mismatch(layer, str(error), cause), is_misshapen=is_shape)
+    return Finding(layer, mismatch=_mismatch(layer, str(error), cause))
 
 
 def _out_of_range(
@@ -104,8 +104,10 @@ def _out_of_range(
     if trial.actual.dtype.kind != "f":
         return None
     lost = np.isfinite(truth) & ~np.isfinite(trial.actual)
-    if narrow and has_mask and not trial.layer.b.result.is_graph_output():
-        lost &= ~masked(trial, narrow) & (trial.actual != np.sign(truth) * inf)
+    # A mask does its work as well if it becomes infinite.
+    is_inner_mask = has_mask and not trial.layer.b.result.is_graph_output()
+    mask_size = SMALLEST_MASK if is_inner_mask else _HUGE
+    lost &= (trial.actual != np.sign(truth) * inf) | (np.abs(truth) < mask_size)
     if narrow and not has_mask:
         inside = any(is_beyond(tensor, narrow) for tensor in trial.inner.values())
         if inside and np.isfinite(trial.expected).all():
@@ -119,7 +121,8 @@ def _out_of_range(
     if not np.isfinite(trial.expected[lost]).any():
         why = f"underflows {name_of(narrow)}" if narrow else "rounds to zero"
         return f"an input {why}, which makes the result NaN or infinite"
-    return overflow(truth, narrow) if narrow and np.isinf(trial.actual[lost]).all() else "gives NaN"
+    is_overflow = np.isinf(trial.actual[lost]).all()
+    return overflow(truth, narrow) if narrow and is_overflow else "gives NaN or infinity"
 
 
 def _coarser_type(layer: Layer, precision: Precision) -> Precision | None:

@@ -124,6 +124,8 @@ class Walk:
             return
         sizes = np.abs(truth)
         large, tiny = sizes > narrow.largest, (sizes > 0) & (sizes < narrow.smallest)
+        if not self.stand_ins.keys().isdisjoint(trial.layer.b.region.inputs):
+            tiny |= (sizes > 0) & (trial.actual == 0)
         if large.any() or tiny.any():
             self.stand_ins[value] = np.where(large | tiny, trial.actual, self._as_stored(value))
         if large.any():

@@ -97,7 +97,7 @@ class Weight:
         return float(np.abs(self.exact).max()) / _FEWEST_LEVELS
 
     def _gain(self, stored: Stored) -> Array | float:
-        """B's steps are in B's units, which differ if it has folded a norm into the weights."""
+        """B's steps are in B's units, which differ if it has folded a factor into the weights."""
         if stored.scales is None or not stored.is_bytes:
             return 1.0
         axes = shared_axes(stored.scales, self.exact.ndim)
