@@ -9,7 +9,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.optimizer.workload import Workload
 
 # The default allows for this many sessions or runs at each size, within these bounds.
-_SESSIONS, _RUNS = 20, 250
+_SESSIONS, _RUNS = 15, 200
 _LEAST_SECONDS, _MOST_SECONDS = 18.0, 100.0
 
 

@@ -40,7 +40,7 @@ class SiteReport:
     nodes: tuple[str, ...] = ()
     """The operators of the nodes that its rewrite takes, or would take, if there are several."""
     nodes_share: float | None = None
-    """Of the source's run time, in those nodes. It includes the shares of other sites among them."""
+    """Of the source's run time, in those nodes, other sites among them included."""
 
     @property
     def count(self) -> int:

@@ -26,6 +26,7 @@ Heat = dict[str, list[float]]
 
 _TURN_SECONDS = 0.002
 _TRIAL_SECONDS = 0.12
+_MOST_TRIAL_SECONDS = 2.0
 _SLOW_RUN_SECONDS = 1.0
 _LEAST_TRIALS = 2
 
@@ -101,7 +102,9 @@ class Race:
         # A model finds the caches as the one before it left them, so that must vary too.
         Random(len(self.trials)).shuffle(names)
         # Sessions that were slow to open are used for longer.
-        end = time.perf_counter() + max(_TRIAL_SECONDS * len(names), opening)
+        end = time.perf_counter() + max(
+            _TRIAL_SECONDS * len(names), min(opening, _MOST_TRIAL_SECONDS)
+        )
         while len(rounds[names[0]]) < least_rounds or time.perf_counter() < end:
             for name in names:
                 expected = slowest if self.lockstep else warm[name]
