@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from poolsmith import convert, get_library_path, verify
 from poolsmith.cli import app
 from poolsmith.testing import assert_equivalent
-from tests.verifier.models import anonymous, attention, chain, cnn
+from tests.verifier.models import anonymous, attention, chain, cnn, normal
 
 
 @pytest.fixture
@@ -101,6 +101,64 @@ def test_the_repro_is_small_and_still_differs(run, tmp_path, a, b, sizes):
     for path in paths:
         onnx.checker.check_model(path)
     assert verify(*paths, inputs=tmp_path / "small" / "inputs.npz").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--report", "a.onnx"),
+        ("--save-repro", "."),
+        ("--inputs", "data", "--report", "data/x.npy"),
+    ],
+)
+def test_no_output_lands_on_a_file_that_is_read(run, tmp_path, options):
+    (tmp_path / "data").mkdir()
+    np.save(tmp_path / "data" / "x.npy", x := normal(1, 3, 12, 12))
+    done = run(cnn(), cnn(kernel=5), *options)
+    assert (done.exit_code, "would overwrite" in done.stderr) == (2, True)
+    assert onnx.load("a.onnx") == cnn()
+    assert np.array_equal(np.load("data/x.npy"), x)
+
+
+def test_one_model_and_a_folder_of_samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(chain("y = Abs(x)", x="float[1, 9]"), "m.onnx")
+    for folder in ("in", "out"):
+        (tmp_path / folder).mkdir()
+    for number in range(3):
+        np.save(f"in/{number}.npy", x := normal(1, 9, seed=number))
+        np.save(f"out/{number}.npy", abs(x) + 0.01 * (number == 1))
+
+    def run(*options):
+        return CliRunner().invoke(app, ["verify", "m.onnx", *options])
+
+    assert "optimisations on and off" in run().stdout
+    done = run("--inputs", "in", "--expected", "out", "--report", "page.html")
+    assert done.exit_code == 1
+    assert "0/3" in done.stderr
+    for text in (done.stdout, (tmp_path / "page.html").read_text()):
+        assert all(fact in text for fact in ("2 of 3 samples", "1.npy", "cosine", " dB", "top-1"))
+    limits = ("--min-cosine", "0.99", "--min-snr", "20", "--min-top1", "100%")
+    assert run("--inputs", "in", "--expected", "out", *limits).exit_code == 0
+
+
+def test_a_quantised_copy(run, tmp_path):
+    def copy(scale):
+        nodes = "w = DequantizeLinear(codes, scale) y = MatMul(x, w)"
+        return chain(nodes, codes=np.round(weights / step).astype(np.int8), scale=scale)
+
+    weights = normal(6, 40)
+    step = abs(weights).max() / 127
+    a = chain("y = MatMul(x, w)", w=weights)
+    done = run(a, copy(step))
+    assert (done.exit_code, "add --precision int8" in done.stdout) == (1, True)
+    done = run(a, copy(step), "--precision", "int8", "--report", "page.html")
+    assert (done.exit_code, "noisiest" in done.stdout, "SNR" in done.stdout) == (0, True, True)
+    assert "own noise in int8" in (tmp_path / "page.html").read_text()
+    done = run(a, copy(2 * step), "--precision", "int8", "--json")
+    result = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert (done.exit_code, result["mismatch"]["node_a"]["name"]) == (1, "y_node")
+    assert result["precision"]["precision"] == "int8"
 
 
 def test_assert_equivalent():

@@ -62,6 +62,16 @@ def test_random_nodes_get_equal_seeds():
     assert "draws random numbers in RandomNormalLike 'noise_node'" in result.notes[0]
 
 
+def test_random_numbers_that_decide_a_size_and_a_changed_spread():
+    def voice(scale, third="Div(x, three)"):
+        nodes = f"""t = {third} noise = RandomNormalLike<scale = {scale}>(t) s = Add(t, noise)
+            kept = Greater(s, three) y = Compress(s, kept)"""
+        return chain(nodes, x="float[n]", three=np.float32(0.3), inverse=np.float32(1 / 0.3))
+
+    assert verify(voice(1.0), voice(1.0, "Mul(x, inverse)")).equal
+    assert verify(voice(1.0), voice(1.1)).mismatch.tensor == "noise"
+
+
 def test_different_random_numbers_are_no_mismatch():
     result = verify(noisy(seed="<seed = 5.0>"), noisy(seed="<seed = 6.0>"))
     assert (result.exit_code, result.holds, result.mismatch) == (3, False, None)

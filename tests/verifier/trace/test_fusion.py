@@ -30,3 +30,7 @@ def test_a_model_equals_what_onnxruntime_makes_of_it():
     )
     assert result.equal
     assert "differs inside" in result.notes[0]
+
+
+def test_one_model_names_the_fusion_that_alters_its_codes():
+    assert "fuses DequantizeLinear -> AveragePool -> QuantizeLinear" in verify(FUSED).mismatch.blame

@@ -70,7 +70,7 @@ def _look_up(node: ir.Node, number: int, opset: int) -> None:
     zero, one, period = (build.constant(n, np.int64) for n in (0, 1, _NOISE_VALUES))
     places = build.op("Range", zero, build.op("ReduceProd", shape, keepdims=0), one)
     table = build.constant(noise, result.dtype.numpy())
-    drawn = build.op("Reshape", build.op("Gather", table, build.op("Mod", places, period)), shape)
+    drawn = build.op("Gather", table, build.op("Reshape", build.op("Mod", places, period), shape))
     for index, new in enumerate(build.nodes):
         new.name = new.outputs[0].name = f"{result.name}/fixed{index}"
     build.nodes[-1].name, table.name = node.name, f"noise of {result.name}"

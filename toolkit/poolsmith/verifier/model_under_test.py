@@ -141,11 +141,13 @@ class ModelUnderTest:
             opset_imports=self.model.opset_imports,
             name="region",
         ).clone()
+        # Given the sizes, onnxruntime would refuse a branch that is meant for other ones.
+        has_branches = any(subgraphs_of(inner) for n in region.nodes for inner in self.within(n))
         for value, original in zip(graph.inputs, region.inputs, strict=True):
             tensor = tensors[original]
             if isinstance(tensor, np.ndarray) and not isinstance(value.type, ir.OptionalType):
                 value.type = ir.TensorType(ir.DataType.from_numpy(tensor.dtype))
-                value.shape = ir.Shape(tensor.shape)
+                value.shape = value.shape if has_branches else ir.Shape(tensor.shape)
         for node in graph:
             for value in node.outputs:
                 value.shape = None

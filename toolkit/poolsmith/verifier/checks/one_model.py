@@ -14,6 +14,7 @@ from poolsmith.verifier.compare.tensors import is_float
 from poolsmith.verifier.compare.types import Arithmetic
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.result import VerifyResult
+from poolsmith.verifier.trace.fusion import altering_fusion
 from poolsmith.verifier.trace.optimized import faulty_fusion
 
 
@@ -59,6 +60,8 @@ class Optimizations(_OneModel):
             return Run(sample, feeds, expected, {}, error)
 
     def _decide(self, run: Run, differing: Differing) -> Fault | None:
+        if differing and (fusion := altering_fusion(self.deployed, run.feeds)):
+            return Fault(fusion)
         if differing and self.outputs.criteria.is_default:
             differing = self._arbitrate(run, differing, run.expected, run.actual, both=False)
         if not differing:

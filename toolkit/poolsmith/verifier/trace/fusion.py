@@ -30,6 +30,11 @@ def wrong_fusion(
     return next((either[value] for value in either if (value in in_a) != (value in in_b)), None)
 
 
+def altering_fusion(tested: ModelUnderTest, feeds: Feeds) -> Mismatch | None:
+    """Any fusion that alters codes in this model."""
+    return next(iter(_altered(tested, (), feeds).values()), None)
+
+
 def is_fusion_spelled_out(origin: Origin) -> bool:
     """Whether one model names the fused kernel that onnxruntime makes of the other's nodes.
 
