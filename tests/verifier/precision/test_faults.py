@@ -112,6 +112,16 @@ def test_an_overflow_that_the_cpu_hides(kind):
     assert mismatch.blame.startswith("overflows float16")
 
 
+def test_a_small_bias_that_is_missing():
+    model = cnn()
+    change(model, "b3", lambda bias: bias / 10)
+    copy = converted(model, "qoperator")
+    node_of(copy, "c3").input.pop()
+    result = judged(model, copy, "qoperator")
+    assert "bias is missing" in result.mismatch.blame
+    assert max(layer.excess_db for layer in result.precision.layers) < 9
+
+
 def test_bfloat16_has_room_for_that_square():
     model = encoder(offset=300)
     assert judged(model, converted(model, "bfloat"), "bfloat").equal

@@ -33,12 +33,21 @@ def cause_of(trial: Trial, in_a: dict[ir.Value, ir.Value], narrow: FloatCoding |
     layer = trial.layer
     causes = chain(
         wiring_faults(layer, in_a),
-        _misread_inputs(layer, in_a),
+        evident_faults(trial, in_a),
         _weight_faults(trial, narrow),
         node_changes(layer),
         _result_faults(trial),
     )
     return next(causes, None) or _kernel_fault(layer)
+
+
+def evident_faults(trial: Trial, in_a: dict[ir.Value, ir.Value]) -> Iterator[str]:
+    """Faults that B's graph shows, and that no converter makes on purpose."""
+    yield from _misread_inputs(trial.layer, in_a)
+    for weight in filter(_is_bias, trial.weights):
+        is_absent = weight.stored is None or not weight.stored.values.any()
+        if is_absent and weight.exact.any() and not weight.is_rounding.all():
+            yield f"bias is missing: B does not add '{weight.value.name}'"
 
 
 def wiring_faults(layer: Layer, in_a: dict[ir.Value, ir.Value]) -> Iterator[str]:
@@ -55,7 +64,7 @@ def node_changes(layer: Layer) -> Iterator[str]:
         for theirs, ours in zip(a.working, b.working, strict=True):
             if theirs.op_type != plain_op(ours):
                 yield f"operator: {theirs.op_type} in A, {ours.op_type} in B"
-            else:
+            elif ours.op_type != "Cast":
                 yield from attribute_changes(theirs, ours)
 
 
@@ -80,18 +89,20 @@ def _misread_inputs(layer: Layer, in_a: dict[ir.Value, ir.Value]) -> Iterator[st
 def _weight_faults(trial: Trial, narrow: FloatCoding | None) -> Iterator[str]:
     for weight in trial.weights:
         name, stored = f"'{weight.value.name}'", weight.stored
-        is_bias = any((node.op_type, i) in _BIAS_READERS for node, i in weight.value.uses())
-        if is_bias and weight.exact.any() and (stored is None or not stored.values.any()):
-            yield f"bias is missing: B does not add {name}"
-        elif stored is None or weight.is_rounding.all():
+        if stored is None or weight.is_rounding.all():
             continue
-        elif narrow and is_beyond(weight.exact[np.abs(stored.values) >= SMALLEST_MASK], narrow):
+        if narrow and is_beyond(weight.exact[np.abs(stored.values) >= SMALLEST_MASK], narrow):
             yield f"{name} overflows {name_of(narrow)}"
         else:
-            yield f"{'bias' if is_bias else 'weight'} {name}: {_stored_fault(weight, stored)}"
+            fault = _stored_fault(weight, stored)
+            yield f"{'bias' if _is_bias(weight) else 'weight'} {name}: {fault}"
     for weight in trial.weights:
         if weight.stored and weight.stored.is_transposed and len(set(weight.exact.shape)) == 1:
             yield f"weight '{weight.value.name}' is transposed"
+
+
+def _is_bias(weight: Weight) -> bool:
+    return any((node.op_type, index) in _BIAS_READERS for node, index in weight.value.uses())
 
 
 def _stored_fault(weight: Weight, stored: Stored) -> str:

@@ -25,6 +25,7 @@ class LayerJudge:
         self.a, self.precision = folded_like(a, b), precision
         self._outlines = Outline(self.a), Outline(b)
         self._plan = plan_layers(*self._outlines)
+        self._outputs = [value for value in b.model.graph.outputs if value in b.variables]
         self._used = precisions_in(b.nodes)
         narrow = (dtype for each, dtype in FLOAT_TYPES.items() if each in self._used)
         self._narrow = next(map(FloatCoding, narrow), None)
@@ -69,6 +70,9 @@ class LayerJudge:
     def _notes(self) -> Iterator[str]:
         if self.precision not in self._used:
             yield f"B has no node that works in {self.precision}."
+        for output in self._outputs:
+            if output not in self._plan.in_a:
+                yield f"Output '{output.name}' is no plain tensor: its last nodes were not judged."
         if not self._saw_real_data and Precision.INT8 in self._used:
             yield "Generated inputs cannot judge calibration: give real ones with --inputs."
         elif not self._saw_real_data:

@@ -13,10 +13,10 @@ SMALLEST_MASK = 9e3
 _FELT = 0.005
 """The share of the values, and of their power, from which clipping can be a fault."""
 _OVERSHOOT = 1.5
+_FAR_OVERSHOOT = 4
 _GROSS = 0.1
 """The share from which it is one however little the values overshoot."""
 _FEW_CLIPPED = 32
-_FEW_CLIPPED_OVERSHOOT = 4
 """A few values, such as means, vary widely from one sample to the next."""
 _FEW_CODES = 16
 
@@ -39,9 +39,10 @@ class Clipping:
     def is_severe(self) -> bool:
         """More than calibration on other samples, or by a percentile, would leave."""
         harm = min(self.share, self.power)
-        if self.count < _FEW_CLIPPED:
-            return harm >= _FELT and self.overshoot >= _FEW_CLIPPED_OVERSHOOT
-        return harm >= _GROSS or (harm >= _FELT and self.overshoot >= _OVERSHOOT)
+        if self.overshoot >= _FAR_OVERSHOOT:
+            return harm >= _FELT or self.power >= _GROSS
+        is_harmed = harm >= (_FELT if self.overshoot >= _OVERSHOOT else _GROSS)
+        return is_harmed and self.count >= _FEW_CLIPPED
 
     def __str__(self) -> str:
         need = f"they need {self.overshoot:.2g}x the range"
@@ -83,9 +84,11 @@ def is_beyond(values: Array, narrow: FloatCoding) -> bool:
 
 def overflow(values: Array, narrow: FloatCoding) -> str:
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
-    reach = f"A's values reach {peak:.3g}, " if peak > narrow.largest else ""
+    if peak <= narrow.largest:
+        return f"overflows {name_of(narrow)}"
     return (
-        f"overflows {name_of(narrow)}: {reach}the largest {name_of(narrow)} is {narrow.largest:.5g}"
+        f"overflows {name_of(narrow)}: A's values reach {peak:.6g}, beyond {narrow.largest:.5g}. "
+        "A CPU may hide this by working in float32"
     )
 
 

@@ -8,7 +8,12 @@ import numpy as np
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.tensors import Comparison, errors_of
 from poolsmith.verifier.explain.mismatch import measure
-from poolsmith.verifier.precision.causes import cause_of, node_changes, wiring_faults
+from poolsmith.verifier.precision.causes import (
+    cause_of,
+    evident_faults,
+    node_changes,
+    wiring_faults,
+)
 from poolsmith.verifier.precision.codings import FloatCoding
 from poolsmith.verifier.precision.detection import precisions_in
 from poolsmith.verifier.precision.layers import Layer, LayerPlan
@@ -24,6 +29,7 @@ from poolsmith.verifier.precision.trial import ShapeError, Trial
 from poolsmith.verifier.precision_result import LayerNoise, Precision
 from poolsmith.verifier.result import Mismatch, NodeInfo
 
+_USUAL_EXCESS_DB = 3
 _MOST_EXCESS_DB = 9
 _WRONG_ELEMENT = 4
 """In standard deviations of the predicted noise. It only serves to say where the errors lie."""
@@ -77,7 +83,8 @@ def judge_trial(
     if coarser := _coarser_type(layer, standard.precision):
         cause = f"works in {coarser}, which is coarser than {standard.precision}"
         return replace(finding, mismatch=_located(trial, truth, trial.actual != truth, cause))
-    if excess_db > _MOST_EXCESS_DB:
+    is_suspect = excess_db > _USUAL_EXCESS_DB and not trial.is_estimate
+    if excess_db > _MOST_EXCESS_DB or (is_suspect and any(evident_faults(trial, plan.in_a))):
         wrong = trial.errors**2 > _WRONG_ELEMENT**2 * trial.noise
         found = _located(trial, trial.expected, wrong, cause_of(trial, plan.in_a, standard.narrow))
         problem = f"{excess_db:.0f} dB more than {standard.precision} explains; {found.problem}"

@@ -84,8 +84,14 @@ class Walk:
         except (PoolsmithError, ShapeError) as error:
             return failure(layer, self.plan, error)
         if not finding.cause:
-            self._keep_stand_ins(trial, truth, masks[0].origin if masks else layer)
-        return replace(finding, noise=None) if self._cancels(layer, finding) else finding
+            self._keep_stand_ins(trial, truth, masks[0].origin if masks else layer, has_mask)
+        is_telling = not self._cancels(layer, finding) and (has_mask or not self._overflowed(layer))
+        return finding if is_telling else replace(finding, noise=None)
+
+    def _overflowed(self, layer: Layer) -> bool:
+        """Whether an input is beyond the narrow type, which is an earlier layer's fault."""
+        narrow, inputs = self.standard.narrow, layer.a.region.inputs
+        return narrow is not None and any(is_beyond(self.truths[v], narrow) for v in inputs)
 
     def _cancels(self, layer: Layer, finding: Finding) -> bool:
         """Whether A's result is itself only noise, as the mean of centred values is."""
@@ -105,8 +111,10 @@ class Walk:
         weights = weights_of(layer, self.standard.precision)
         trial = run_trial(self.plan, layer, weights, for_a, for_b)
         narrow = self.standard.narrow
-        given = (*(self.truths[value] for value in for_a), *(weight.exact for weight in weights))
-        if narrow is None or not any(is_beyond(tensor, narrow) for tensor in given):
+        given = [self.truths[value] for value in for_a if value.is_graph_input()]
+        given += (weight.exact for weight in weights)
+        inherits = not self.masks.keys().isdisjoint(for_b)
+        if narrow is None or not (inherits or any(is_beyond(tensor, narrow) for tensor in given)):
             return trial, False
         if not layer.b.result.is_graph_output():
             trial = replace(trial, judged=trial.judged & ~masked(trial, narrow))
@@ -118,12 +126,12 @@ class Walk:
         truth, coding = self.truths[self.plan.in_a[value]], self.plan.codings.get(value)
         return coding.round(truth) if coding else truth
 
-    def _keep_stand_ins(self, trial: Trial, truth: Array, origin: Layer) -> None:
+    def _keep_stand_ins(self, trial: Trial, truth: Array, origin: Layer, has_mask: bool) -> None:
         narrow, value = self.standard.narrow, trial.layer.b.result
         if narrow is None or not isinstance(trial.coding, FloatCoding):
             return
         sizes = np.abs(truth)
-        large, tiny = sizes > narrow.largest, (sizes > 0) & (sizes < narrow.smallest)
+        large, tiny = has_mask & (sizes > narrow.largest), (sizes > 0) & (sizes < narrow.smallest)
         if not self.stand_ins.keys().isdisjoint(trial.layer.b.region.inputs):
             tiny |= (sizes > 0) & (trial.actual == 0)
         if large.any() or tiny.any():

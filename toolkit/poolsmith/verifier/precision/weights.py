@@ -140,11 +140,14 @@ def shared_axes(scales: Array, rank: int) -> tuple[int, ...]:
 def _stored(side: Side) -> Iterator[Stored]:
     b = side.tested
     operands = {value: (node, index) for node in side.nodes for index, value in data_operands(node)}
+    for node in side.nodes:
+        captured = (value for value in b.reads[node] if value not in node.inputs)
+        operands |= {v: (node, 0) for v in captured if v.dtype and v.dtype.is_floating_point()}
     for value, reader in operands.items():
         if value in b.variables:
             continue
-        while (node := value.producer()) and _unpacks(node):
-            value, reader = node.inputs[0] or value, (node, 0)
+        while (source := value.producer()) and _unpacks(source):
+            value, reader = source.inputs[0] or value, (source, 0)
         if value.dtype is None or value.dtype.is_floating_point():
             yield Stored(constant(b, value))
         elif coding := read_coding(b, *reader):
