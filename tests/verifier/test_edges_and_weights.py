@@ -23,6 +23,27 @@ def test_no_edge_for_an_input_that_the_user_gave_or_ranged(options):
     assert (result.equal, result.edges) == (True, ())
 
 
+def test_a_saturated_sigmoid_is_no_fault():
+    assert verify(
+        chain("m = Neg(x) e = Exp(m) s = Add(e, one) y = Reciprocal(s)", one=ONE),
+        chain("y = Sigmoid(x)"),
+    ).equal
+
+
+def test_another_epsilon():
+    a, b = (
+        chain(
+            f"y = LayerNormalization<epsilon = {epsilon}>(x, gain)",
+            x="float[4, 64]",
+            gain=normal(64),
+        )
+        for epsilon in (1e-5, 1e-6)
+    )
+    mismatch = verify(a, b).mismatch
+    assert mismatch.sample.startswith("small values")
+    assert mismatch.changes == ("epsilon: 1e-05 in A, 1e-06 in B",)
+
+
 def test_infinity_on_an_edge_fails_the_users_own_tolerance():
     assert not verify(SOFTPLUS, NAIVE_SOFTPLUS, atol=1e-3)
 

@@ -16,6 +16,8 @@ Range = tuple[float, float]
 _RATES = (0.8, 1.25)
 _LARGE = 100
 """exp overflows float32 at 89."""
+_SMALL = 1e-3
+"""A variance is then below the usual epsilons."""
 _OFFSET = 1000
 
 
@@ -34,6 +36,7 @@ class Edge(StrEnum):
     """Values that real data has now and then, and on which a careless formula breaks."""
 
     LARGE = "large values"
+    SMALL = "small values"
     ZERO = "a zero vector"
     MASKED = "a fully masked row"
     OFFSET = "a large mean"
@@ -85,7 +88,13 @@ def at_edge(signed: Array, edge: Edge, role: Role) -> Array | None:
         return None
     elif edge is Edge.LARGE:
         values.flat[:2] = 1.5, -1.5
+        if values.ndim > 1:
+            values.reshape(-1, values.shape[-1])[1:][-1:] -= (
+                4  # A row that lies far below the rest.
+            )
         values *= _LARGE
+    elif edge is Edge.SMALL:
+        values *= _SMALL
     elif edge is Edge.OFFSET:
         values += _OFFSET
     else:

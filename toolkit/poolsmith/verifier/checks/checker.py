@@ -15,7 +15,7 @@ from poolsmith.runtime.inputs import Aim, Feeds, Sample
 from poolsmith.verifier.arbiter import Arbiter, Float64
 from poolsmith.verifier.checks.turns import Turns
 from poolsmith.verifier.compare.outputs import Judged, Key, Outputs, OutputTally, named_outputs
-from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES, where_finite
+from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES, as_on_edge
 from poolsmith.verifier.compare.types import coarsest
 from poolsmith.verifier.explain.mismatch import measure
 from poolsmith.verifier.model_under_test import ModelUnderTest
@@ -93,7 +93,7 @@ class Checker(ABC):
             self.latest = {}
             return self._refused(run)
         if run.sample.edge:
-            actual = {k: where_finite(run.expected.get(k, x), x) for k, x in run.actual.items()}
+            actual = {k: as_on_edge(run.expected.get(k, x), x) for k, x in run.actual.items()}
             run = replace(run, actual=actual)
         self.latest = self.outputs.judge(run.expected, run.actual)
         differing = {key: judged for key, judged in self.latest.items() if judged.objection}

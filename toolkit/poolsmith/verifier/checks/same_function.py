@@ -100,7 +100,7 @@ class SameFunction(TwoModels):
         tracer, fused = (
             (self._tracer_of_all(), self._is_elsewhere) if differing else (self.tracer, False)
         )
-        trace = tracer.trace(run.feeds, fused=fused, where_finite=bool(run.sample.edge))
+        trace = tracer.trace(run.feeds, fused=fused, on_edge=bool(run.sample.edge))
         self._looks += not run.sample.edge
         self._look_seconds += process_time() - started
         origin = _first_fault(trace, outputs_differ=bool(differing))
@@ -129,9 +129,10 @@ class SameFunction(TwoModels):
             blame = " ".join(filter(None, (origin.mismatch.blame, hidden)))
             return Fault(replace(origin.mismatch, blame=blame), origin.value)
         if trace.origins:
-            tensor = trace.origins[0].mismatch.tensor
+            inside = trace.origins[0].mismatch
+            change = f" ({inside.changes[0]})" if inside.changes else ""
             effect = "with no effect on the outputs" if is_strict else "though the outputs pass"
-            self.notes[f"Tensor '{tensor}' differs inside, {effect}."] = None
+            self.notes[f"Tensor '{inside.tensor}' differs inside{change}, {effect}."] = None
         return None
 
     def _judge_outputs(

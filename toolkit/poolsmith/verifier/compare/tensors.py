@@ -18,6 +18,7 @@ RELATIVE_TOLERANCES = {
     ir.DataType.BFLOAT16: 3e-2,
 }
 _SCALE_SAMPLE = 4096
+_EDGE_ERROR, _EDGE_SCALE = 1e-6, 100
 
 
 @dataclass(frozen=True)
@@ -115,11 +116,18 @@ def compare(
     return Comparison(expected, actual, float(errors.max()), float(ratios.max()), ratios > 1)
 
 
-def where_finite(expected: Array, actual: Array) -> Array:
-    """`actual`, but equal to `expected` wherever that is NaN or infinite."""
+def as_on_edge(expected: Array, actual: Array) -> Array:
+    """`actual`, but equal to `expected` where a sample on an edge asks nothing of it.
+
+    That is where `expected` is NaN or infinite. It is also where the error is as small as that of
+    a saturated Sigmoid, whose result may then be smaller still.
+    """
     if not is_float(expected) or not is_float(actual) or expected.shape != actual.shape:
         return actual
-    return np.where(np.isfinite(expected), actual, expected).astype(actual.dtype, copy=False)
+    finite = np.isfinite(expected)
+    largest = float(np.abs(expected).max(initial=1, where=finite))
+    counts = finite & (errors_of(expected, actual) > _EDGE_ERROR * min(largest, _EDGE_SCALE))
+    return np.where(counts, actual, expected).astype(actual.dtype, copy=False)
 
 
 def errors_of(expected: Array, actual: Array) -> Array:

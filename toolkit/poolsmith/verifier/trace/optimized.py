@@ -26,7 +26,7 @@ def faulty_fusion(tested: ModelUnderTest, feeds: Feeds) -> Mismatch | None:
         with folder, suppress(PoolsmithError):
             optimized = _optimized(tested, level, Path(folder.name, "optimized.onnx"))
             tracer = Tracer(tested, optimized, pair(tested, optimized))
-            origins = tracer.trace(feeds, where_finite=True).origins
+            origins = tracer.trace(feeds, on_edge=True).origins
             if origin := next((origin for origin in origins if origin.reaches_output), None):
                 nodes = tracer.region_in_a(origin.value).nodes
                 ops = [node.op_type for node in nodes if node.outputs[0] in tested.variables]

@@ -17,11 +17,11 @@ from poolsmith.specs import Array
 from poolsmith.verifier.compare.pairing import Pairing, pair
 from poolsmith.verifier.compare.tensors import (
     Comparison,
+    as_on_edge,
     as_real,
     compare,
     errors_of,
     is_float,
-    where_finite,
 )
 from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest
 from poolsmith.verifier.result import NodeInfo, Step
@@ -38,7 +38,7 @@ _CANCELLATION = 100
 @dataclass(frozen=True)
 class _Manner:
     fused: bool
-    where_finite: bool
+    on_edge: bool
     each_alone: bool
 
 
@@ -77,15 +77,15 @@ class Tracer:
         feeds: Feeds,
         *,
         fused: bool = False,
-        where_finite: bool = False,
+        on_edge: bool = False,
         each_alone: bool = False,
     ) -> Trace:
         """With `fused`, B's regions run as deployed: optimised, and on our kernels.
 
-        With `where_finite`, A's NaN and infinity ask nothing of B. With `each_alone`, B always
+        With `on_edge`, A's NaN and infinity ask nothing of B. With `each_alone`, B always
         carries on from A's tensors, so that no difference hides a later one.
         """
-        manner = _Manner(fused, where_finite, each_alone)
+        manner = _Manner(fused, on_edge, each_alone)
         trace = self._walk(feeds, manner)
         # Tensors of different shapes were no counterparts if only rounding is left without them.
         misshapen = (origin.value for origin in trace.origins if not origin.is_comparable)
@@ -185,8 +185,8 @@ class _Walk:
         except PoolsmithError as error:
             self.trace.origins.append(judge.failure(part_a, region, error))
             raise
-        if self.manner.where_finite:
-            actual = where_finite(expected, actual)
+        if self.manner.on_edge:
+            actual = as_on_edge(expected, actual)
         comparison = judge.compare(part_a, region, expected, actual)
         if (
             not comparison.agrees
