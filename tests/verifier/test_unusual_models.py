@@ -5,7 +5,9 @@ import weakref
 import pytest
 
 from poolsmith import convert, verify
-from poolsmith.verifier import describe
+from poolsmith.reports import verification
+from poolsmith.runtime import sessions
+from poolsmith.verifier import describe, model_under_test
 from poolsmith.verifier.checks import turns
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from tests.verifier.models import build, cnn, normal
@@ -56,6 +58,25 @@ def test_an_optional_input_is_also_left_out():
     assert not verify(a, b)
     assert not verify(a, b, inputs={"x": normal(1, 2, 4, 4)})
     assert verify(a, b, inputs={"x": normal(1, 2, 4, 4), "bias": normal(1, 2, 1, 1)})
+
+
+def test_a_node_that_another_provider_gets_wrong(monkeypatch):
+    def open_session(model, *, provider, **options):
+        model = model.clone()
+        for node in model.graph:
+            if provider == "Other" and node.op_type == "Tanh":
+                node.op_type = "Softsign"
+        return sessions.open_session(model, **options)
+
+    monkeypatch.setattr(model_under_test, "open_session", open_session)
+    monkeypatch.setattr(verification, "require_provider", len)
+    assert verify(cnn(), cnn()).equal
+    for b in (cnn(), None):
+        result = verify(cnn(), b, provider="Other")
+        assert (result.mismatch.tensor, result.notes) == (
+            "t3",
+            ("A ran on the CPU, and B on Other.",),
+        )
 
 
 @pytest.mark.parametrize("b", [cnn(), cnn(kernel=5), None])

@@ -79,6 +79,8 @@ def verify_graphs(
     result = result_of(checker, outcome, names, interface.dropped_input(a, b))
 
     notes = [*interface.fixed_sizes(a, b), *notes, *result.notes, *interface.other_opsets(a, b)]
+    if provider != CPU:
+        notes.append(f"A ran on the CPU, and B on {provider}.")
     if result.mismatch and not precision:
         notes += _precision_hint(a, b)
     if outcome.fault and all_layers:
@@ -110,6 +112,20 @@ def verify_graph(
     source = (
         calls_of(reference) if reference else recorded and recordings(options.sources, recorded)
     )
+    if not source and provider != CPU:
+        return verify_graphs(
+            model,
+            model,
+            options,
+            threads=threads,
+            tolerance=tolerance,
+            limits=limits,
+            provider=provider,
+            libraries=libraries,
+            save_repro=save_repro,
+            progress=progress,
+            names=(name, name),
+        )
     (copy,), notes = prepared([model], inline=not libraries)
     if source and notes:
         raise PoolsmithError(f"{name} draws random numbers, so that no reference can match it")

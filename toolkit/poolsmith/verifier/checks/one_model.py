@@ -52,7 +52,7 @@ class Optimizations(_OneModel):
         return self.turns.open(self.a, deployed=False)(feeds)
 
     def second(self, sample: Sample, feeds: Feeds, results: list[Any]) -> Run:
-        outputs, optimized = self.a.model.graph.outputs, self.turns.open(self.deployed)
+        outputs, optimized = self.a.model.graph.outputs, self.turns.open(self.a)
         expected = named_outputs(outputs, results)
         try:
             return Run(sample, feeds, expected, named_outputs(outputs, optimized(feeds)))
@@ -60,7 +60,7 @@ class Optimizations(_OneModel):
             return Run(sample, feeds, expected, {}, error)
 
     def _decide(self, run: Run, differing: Differing) -> Fault | None:
-        if differing and (fusion := altering_fusion(self.deployed, run.feeds)):
+        if differing and (fusion := altering_fusion(self.a, run.feeds)):
             return Fault(fusion)
         if differing and self.outputs.criteria.is_default:
             differing = self._arbitrate(run, differing, run.expected, run.actual, both=False)
