@@ -106,6 +106,11 @@ def test_rank_survives_a_fourier_transform():
     assert (v.dtype, len(v.shape)) == (ir.DataType.FLOAT, 4)
 
 
+def test_a_domain_need_not_be_imported():
+    text = "g (float[N, 4] x) => (float[N, 4] v) { v = ai.onnx.ml.Binarizer(x) }"
+    assert proved(text) == [None, 4]
+
+
 def test_a_negative_size_is_unknown():
     text = """g (float[-1, 2, -1] x) => (float[-1, 2, -1] y) {
         v = MaxPool<kernel_shape = [3], strides = [2], pads = [1, 1]>(x) y = Neg(v) }"""

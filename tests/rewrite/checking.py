@@ -43,7 +43,11 @@ def feeds_for(model):
     return feeds
 
 
-def run(model, feeds, *, native=False, optimize=False):
+def run(model, feeds, **how):
+    return session_of(model, **how).run(None, feeds)
+
+
+def session_of(model, *, native=False, optimize=False):
     """With `native`, our bodies are removed first, so that only the kernels can have run."""
     options = ort.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
@@ -52,7 +56,7 @@ def run(model, feeds, *, native=False, optimize=False):
     if native:
         options.register_custom_ops_library(get_library_path())
         model = without_bodies(model)
-    return ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return ort.InferenceSession(model.SerializeToString(), options)
 
 
 def without_bodies(model):

@@ -51,4 +51,5 @@ def test_the_manual_and_the_tests_cover_every_reason(pytestconfig):
         path.read_text() for path in (pytestconfig.rootpath / "tests" / "rewrite").rglob("*.py")
     )
     assert [reason.name for reason in Reason if reason not in manual] == []
-    assert [reason.name for reason in Reason if f"Reason.{reason.name}" not in tests] == []
+    of_rules = set(Reason) - {Reason.SKIPPED}
+    assert [reason.name for reason in of_rules if f"Reason.{reason.name}" not in tests] == []

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from poolsmith.graph import load_model, to_proto
-from poolsmith.rewrite import lower_opset
-from tests.rewrite.checking import assert_equivalent, build, converted, offered
+from poolsmith.rewrite import Reason, lower_opset
+from tests.rewrite.checking import assert_equivalent, build, converted, offered, refusal
 
 X = "float[N, 3, 9, 10] x"
 POOL = "p = AveragePool<kernel_shape = [3, 3], dilations = [1, 1]>(x)"
@@ -30,7 +30,9 @@ def test_global_pools(node, expected):
 def test_a_large_window_is_split(counted):
     window = f"kernel_shape = [7, 6], pads = [3, 0, 1, 2], count_include_pad = {counted}"
     model = build(X, f"y = AveragePool<{window}, strides = [2, 1]>(x)", opset=19)
-    assert offered(model, "separable") == ["AveragePool AveragePool"]
+    assert offered(model, "separable") == ["AveragePool AveragePool"] * (not counted)
+    fast = build(X, f"y = AveragePool<{window}, strides = [2, 1]>(x)")
+    assert offered(fast, "separable") == ["AveragePool AveragePool"]
     assert offered(model, "average_as_convolution") == ["Conv Conv"] * counted
     assert converted(model) == "@AveragePool"
 
@@ -93,3 +95,20 @@ def test_an_opset_is_lowered_where_every_node_means_the_same(tail):
 )
 def test_otherwise_it_is_not(body, opset):
     assert lowered(body, opset, pads=[0] * 8)[1] is None
+
+
+@pytest.mark.parametrize("rule", ["separable", "average_as_convolution"])
+def test_a_window_that_may_not_fit_is_not_split(rule):
+    model = build("float[N, 3, H, W] x", "y = AveragePool<kernel_shape = [7, 7]>(x)", opset=19)
+    assert refusal(model, rule) is Reason.SHORT_INPUT
+    assert lower_opset(load_model(model)) is None
+
+
+def test_a_global_pool_needs_a_plane_that_cannot_be_empty():
+    x, constants = "float[N, 3, H, W] x", {"planes": [2, 3], "w": np.ones((3, 3, 1, 1))}
+    bare = build(x, "y = ReduceMean(x, planes)", **constants)
+    assert refusal(bare, "global_pool") is Reason.MAY_BE_EMPTY
+    body = "a = Conv(x, w) b = Conv(a, w) c = Add(a, b) y = ReduceMean(c, planes)"
+    assert offered(build(x, body, **constants), "global_pool") == [
+        "Conv Conv Add GlobalAveragePool"
+    ]

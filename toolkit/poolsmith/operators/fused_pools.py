@@ -51,10 +51,19 @@ def _lrn(attributes: Attributes, x: Array) -> Array:
     return np.asarray(x / base ** attributes.get("beta", 0.75))
 
 
+def _plane_size(body: Body, x: ir.Value) -> ir.Value:
+    """For a Reshape, which cannot work out a plane of -1 beside an empty batch.
+
+    onnxruntime puts the -1 back if this is the only unknown part of a Concat.
+    """
+    return body.op("Gather", body.op("Shape", body.op("Flatten", x, axis=2)), body.integers(1))
+
+
 def _adaptive_body(body: Body, x: ir.Value, cells: ir.Value, counts: ir.Value) -> ir.Value:
     """`cells[bins..., :]` lists each bin's cells in the flattened plane, filled up with -1."""
     # Cells first, because stock Gather copies rows quickly and single numbers slowly.
-    rows = body.op("Transpose", body.op("Reshape", x, body.integers(0, 0, -1)), perm=[2, 0, 1])
+    flat = body.op("Mul", body.integers(0, 0, 1), _plane_size(body, x))
+    rows = body.op("Transpose", body.op("Reshape", x, flat), perm=[2, 0, 1])
     then_zero = body.op("Pad", rows, body.integers(0, 0, 0, 1, 0, 0))
     bins = body.op("Gather", then_zero, body.op("Flatten", cells, axis=-1))
     if body.opset < 13:
@@ -111,7 +120,7 @@ def _pooled_lrn_body(
     """The channels become the height of one plane, and a convolution slides down it."""
     shape = body.op("Shape", x)
     channels = body.op("Gather", shape, body.integers(1))
-    view = body.op("Concat", body.integers(0, 1), channels, body.integers(-1), axis=0)
+    view = body.op("Concat", body.integers(-1, 1), channels, _plane_size(body, x), axis=0)
     squares = body.op("Reshape", body.op("Mul", x, x), view)
     base = body.op("Conv", squares, weights, offset, auto_pad="SAME_UPPER")
     return body.op("Div", x, body.op("Pow", body.op("Reshape", base, shape), exponent))

@@ -16,6 +16,12 @@ class Reason(StrEnum):
     TOO_MANY_AXES = "kernels take at most 3 spatial axes, and rank 32"
     FOLDED_BY_RUNTIME = "it reads only constants or a shape, which onnxruntime can fold"
     FUSED_BY_RUNTIME = "onnxruntime fuses it into a layer normalisation"
+    FLOAT16_RUN = (
+        "onnxruntime keeps its float16 input or result in float32, where ours could overflow"
+    )
+    QUANTIZED_DILATION = (
+        "onnxruntime could fuse it into a quantised average, which has no dilations"
+    )
 
     # onnxruntime and the ONNX text disagree on the windows.
     SAME_WITH_DILATION = "onnxruntime sizes SAME padding without the dilation, unlike the ONNX text"
@@ -29,6 +35,10 @@ class Reason(StrEnum):
     SHARED = "other nodes need a value inside the pattern, so the work would be done twice"
     CHANGES_SHAPE = "the pool's output does not have the shape of its input"
     BROADCAST = "its operands are not known to have matching shapes"
+    INVITES_FUSION = "onnxruntime could then fuse the pool with a Pad or with quantisation, wrongly"
+    SHORT_INPUT = "the input may be shorter than the kernel, where this spelling differs"
+    MAY_BE_EMPTY = "the input may be empty, which this spelling does not take"
+    OLD_VERSIONS = "an older onnxruntime computes this spelling wrongly"
 
     # One pattern each.
     PAD_NOT_CONSTANT = "the Pad's amounts or value are known only at run time"

@@ -31,7 +31,15 @@ def substitute(model: onnx.ModelProto) -> None:
     model.opset_import.add(domain=_DOMAIN, version=1)
     model.functions.extend(map(_function, _FUNCTIONS))
     old_reshape = any(not opset.domain and 5 <= opset.version < 14 for opset in model.opset_import)
-    for graph in reversed(list(graph_protos(model.graph))):
+    graphs = list(graph_protos(model.graph))
+    # onnxruntime takes a domain that the model does not import at its latest version.
+    used = {node.domain for graph in graphs for node in graph.node}
+    for domain in sorted(used - {"", *(opset.domain for opset in model.opset_import)}):
+        is_ml = domain == onnx.defs.ONNX_ML_DOMAIN
+        model.opset_import.add(
+            domain=domain, version=onnx.defs.onnx_ml_opset_version() if is_ml else 1
+        )
+    for graph in reversed(graphs):
         for node in graph.node:
             _without_ceil_mode(node)
             if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):

@@ -1,4 +1,4 @@
-"""What a pattern has to prove of its operands: arity, rank, broadcasting and range.
+"""What a pattern has to prove of its operands: arity, rank, broadcasting, sizes and range.
 
 Each answer holds in every run. Whatever is unknown gives False or None.
 """
@@ -7,7 +7,8 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import op_of, operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.specs import PoolSpec, Shape
+from poolsmith.rewrite.analysis.symbols import BROADCASTING
+from poolsmith.specs import Dim, PoolSpec, Shape
 
 # fmt: off
 _KEEP_RANGE = frozenset({
@@ -17,6 +18,7 @@ _KEEP_RANGE = frozenset({
 })
 # fmt: on
 _BOUNDED = frozenset({"Constant", "Cos", "HardSigmoid", "Sigmoid", "Sin", "Softmax", "Tanh"})
+_CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv", "com.microsoft.FusedConv")
 _EIGHT_BITS = (ir.DataType.BOOL, ir.DataType.INT8, ir.DataType.UINT8)
 
 
@@ -64,6 +66,30 @@ def kernel_fits(spec: PoolSpec) -> bool:
         or (size if isinstance(size, int) else 1) + sum(window.pads) >= window.extent
         for window, size in zip(spec.windows, spec.spatial_shape, strict=True)
     )
+
+
+def is_positive(analysis: GraphAnalysis, size: Dim) -> bool:
+    return size > 0 if isinstance(size, int) else size in analysis.once(_positive_symbols)
+
+
+def _positive_symbols(analysis: GraphAnalysis) -> set[Dim]:
+    """A convolution fails rather than give an empty plane, and broadcasting makes none."""
+    positive: set[Dim] = set()
+    for node in analysis.nodes:
+        if (op := op_of(node)) not in _CONVOLUTIONS and op not in BROADCASTING:
+            continue
+        sizes = analysis.shape(node.outputs[0]) or ()
+        if op in _CONVOLUTIONS:
+            positive.update(size for size in sizes[2:] if size is not None)
+            continue
+        shapes = [analysis.shape(value) or () for value in operands(node)]
+        for axis in range(-len(sizes), 0):
+            given = (shape[axis] for shape in shapes if -axis <= len(shape))
+            if sizes[axis] is not None and all(
+                size in positive or (isinstance(size, int) and size > 0) for size in given
+            ):
+                positive.add(sizes[axis])
+    return positive
 
 
 def fits_float16(analysis: GraphAnalysis, value: ir.Value) -> bool:

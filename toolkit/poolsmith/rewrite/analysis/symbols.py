@@ -16,7 +16,7 @@ from poolsmith.specs import Dim, Shape
 from poolsmith.specs.onnx import POOLS, pool_spec
 
 # fmt: off
-_BROADCASTING = frozenset({
+BROADCASTING = frozenset({
     "Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min",
     "Mul", "Or", "Pow", "Sub", "Where", "Xor",
 })
@@ -32,7 +32,7 @@ def find_aliases(analysis: GraphAnalysis) -> None:
     given = analysis.once(input_symbols)
     for node in analysis.nodes:
         op = op_of(node)
-        if op not in POOLS and op not in _BROADCASTING:
+        if op not in POOLS and op not in BROADCASTING:
             continue
         inferred = analysis.shape(node.outputs[0]) or ()
         if all(isinstance(dim, int) or dim in given for dim in inferred):
@@ -48,7 +48,7 @@ def _kept_sizes(analysis: GraphAnalysis, node: ir.Node) -> Shape:
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return ()
-    if node.op_type in _BROADCASTING:
+    if node.op_type in BROADCASTING:
         rank = max(map(len, known))
         padded = [(1,) * (rank - len(shape)) + shape for shape in known]
         return tuple(_only(set(sizes) - {1}) for sizes in zip(*padded, strict=True))

@@ -13,19 +13,30 @@ SECOND_AVERAGE_OPSET = 19
 
 LAST_WINDOW_KEPT = "onnxruntime 1.20 keeps a last ceil_mode window that starts beyond the data"
 OVERHANG_IN_DIVISOR = "onnxruntime 1.20 to 1.28 count cells beyond the pads in the divisor"
-UNEVEN_PADS_MISCOUNTED = "onnxruntime 1.21 to 1.24 miscount uneven pads in the divisor"
+PADS_MIXED_UP = "onnxruntime 1.21 to 1.24 count another side's pad in the divisor"
 
 
 def old_deviations(spec: PoolSpec, opset: int) -> tuple[str, ...]:
-    is_uneven = any(isinstance(w.pads, str) or w.pads[0] != w.pads[1] for w in spec.windows)
     applies = {
         LAST_WINDOW_KEPT: any(map(_can_drop_a_window, spec.windows, spec.spatial_shape)),
         OVERHANG_IN_DIVISOR: divisor_meets_overhang(spec),
-        UNEVEN_PADS_MISCOUNTED: (
-            spec.count_include_pad and is_uneven and opset >= SECOND_AVERAGE_OPSET
+        PADS_MIXED_UP: (
+            spec.count_include_pad and opset >= SECOND_AVERAGE_OPSET and _ends_differ(spec)
         ),
     }
     return tuple(deviation for deviation, holds in applies.items() if holds)
+
+
+def _ends_differ(spec: PoolSpec) -> bool:
+    """Those versions read the list of pads as if it held a pair for each axis in turn."""
+    explicit = [window.pads for window in spec.windows if not isinstance(window.pads, str)]
+    if len(explicit) < len(spec.windows):
+        return len(spec.windows) > 1
+    listed = [pads[side] for side in (0, 1) for pads in explicit]
+    return any(
+        taken < pads[1] or (taken > pads[1] and window.ceil_mode and window.stride > 1)
+        for window, pads, taken in zip(spec.windows, explicit, listed[1::2], strict=True)
+    )
 
 
 def _can_drop_a_window(window: Window, size: Dim) -> bool:

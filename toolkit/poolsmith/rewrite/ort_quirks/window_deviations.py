@@ -1,7 +1,7 @@
 """Pools whose windows stock onnxruntime places or counts differently from the ONNX text.
 
 They are left alone: a deployed model's results must not change because it was optimised. A size
-that is known only at run time is taken to be any that is no smaller than the kernel.
+that is known only at run time is taken to be any. old_versions.py has what later versions mended.
 """
 
 from dataclasses import replace
@@ -20,6 +20,7 @@ DEVIATIONS = frozenset(
         Reason.OVERHANG_COUNTED,
     }
 )
+_MAX_TRIED_SIZE = 256
 
 
 def deviation_of(spec: PoolSpec, attributes: Attributes, *, quantized: bool) -> Reason | None:
@@ -46,6 +47,21 @@ def divisor_meets_overhang(spec: PoolSpec) -> bool:
     return spec.count_include_pad and any(w.ceil_mode and _can_round_up(w, n) for w, n in windows)
 
 
+def divisor_meets_short_input(spec: PoolSpec) -> bool:
+    """Whether an average that counts its pads can have a window that is longer than they reach.
+
+    onnxruntime divides that by the whole kernel, but from opset 19 on by the padded input.
+    """
+    return spec.count_include_pad and any(
+        not isinstance(size, int)
+        and not isinstance(window.pads, str)
+        and not window.ceil_mode
+        and window.stride > 1
+        and sum(window.pads) + 1 < window.extent
+        for window, size in zip(spec.windows, spec.spatial_shape, strict=True)
+    )
+
+
 def pads_reach_kernel(spec: PoolSpec) -> bool:
     """onnxruntime refuses to load such a pool."""
     return any(not isinstance(w.pads, str) and max(w.pads) >= w.kernel for w in spec.windows)
@@ -64,7 +80,12 @@ def _can_round_up(window: Window, size: Dim) -> bool:
 
 def _can_be_empty(window: Window, size: Dim) -> bool:
     if not isinstance(size, int):
-        return not isinstance(window.pads, str) and max(window.pads) >= window.extent
+        if isinstance(window.pads, str):
+            return False
+        # Only an input that is shorter than the dilation can be stepped over.
+        short = range(1, min(window.dilation, _MAX_TRIED_SIZE))
+        is_wide = max(window.pads) >= window.extent or window.dilation > _MAX_TRIED_SIZE
+        return is_wide or any(_can_be_empty(window.as_run(n), n) for n in short)
     before = window.explicit_pads(size)[0]
     starts = range(-before, window.count(size) * window.stride - before, window.stride)
     if not starts or before >= window.extent or starts[-1] >= size:

@@ -1,6 +1,6 @@
 """The node that a pattern is matched from, with its attributes in one spelling and its spec."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,10 +9,17 @@ import onnx_ir as ir
 
 from poolsmith.errors import InvalidAttributeError, PoolsmithError
 from poolsmith.graph import attributes_of
-from poolsmith.graph.traversal import op_of, producer
+from poolsmith.graph.traversal import op_of
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.ort_quirks.window_deviations import deviation_of
+from poolsmith.rewrite.ort_quirks.float16 import could_overflow
+from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
+from poolsmith.rewrite.ort_quirks.pool_fusions import (
+    has_dilated_average,
+    is_dequantized,
+    is_requantized,
+)
+from poolsmith.rewrite.ort_quirks.window_deviations import deviation_of, divisor_meets_short_input
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.specs import PoolSpec, Shape, Spec
 from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS, infer
@@ -87,7 +94,14 @@ def _read(analysis: GraphAnalysis, node: ir.Node) -> Anchor:
         return Anchor(analysis, node, attributes, obstacle=Reason.OPSET)
     if op == "LRN" and attributes["size"] < 1:
         raise InvalidAttributeError("size", f"must be positive, got {attributes['size']}")
-    if op not in SPEC_OPS:
+    anchor = _described(analysis, node, attributes)
+    if anchor.obstacle is None and op in SITE_OPS and could_overflow(analysis, node):
+        return replace(anchor, obstacle=Reason.FLOAT16_RUN)
+    return anchor
+
+
+def _described(analysis: GraphAnalysis, node: ir.Node, attributes: dict[str, Any]) -> Anchor:
+    if (op := op_of(node)) not in SPEC_OPS:
         return Anchor(analysis, node, attributes)
     x, axes_input = (*node.inputs, None, None)[:2]
     if x is None:
@@ -104,12 +118,22 @@ def _read(analysis: GraphAnalysis, node: ir.Node) -> Anchor:
         shape = (None,) * (len(attributes.get("kernel_shape", ())) + 2)
     if shape is None:
         return Anchor(analysis, node, attributes)
-    # onnxruntime makes its own quantised pool of one between DequantizeLinear and QuantizeLinear.
-    between = producer(x, "DequantizeLinear") and analysis.users(node.outputs[0], "QuantizeLinear")
-    frozen = tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in attributes.items())
-    return Anchor(
-        analysis, node, attributes, *_infer(op, frozen, shape, bool(node.domain or between))
+    may_fuse = (
+        op_of(node) == "AveragePool"
+        and is_dequantized(x)
+        and is_requantized(analysis, node.outputs[0])
     )
+    frozen = tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in attributes.items())
+    spec, obstacle = _infer(op, frozen, shape, bool(node.domain) or may_fuse)
+    if may_fuse and obstacle is None and isinstance(spec, PoolSpec):
+        obstacle = _changed_by_fusion(analysis, spec)
+    return Anchor(analysis, node, attributes, spec, obstacle)
+
+
+def _changed_by_fusion(analysis: GraphAnalysis, spec: PoolSpec) -> Reason | None:
+    if analysis.opset >= SECOND_AVERAGE_OPSET and divisor_meets_short_input(spec):
+        return Reason.OVERHANG_COUNTED
+    return Reason.QUANTIZED_DILATION if analysis.once(has_dilated_average) else None
 
 
 @lru_cache(maxsize=4096)  # A large graph repeats a few layers many times.

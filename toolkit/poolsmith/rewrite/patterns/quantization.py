@@ -8,7 +8,7 @@ import onnx_ir as ir
 from poolsmith.operators.definition import BYTES
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.proofs import is_single
-from poolsmith.rewrite.patches import Call, Operand, Patch
+from poolsmith.rewrite.patches import Call, Operand, Patch, stock
 from poolsmith.rewrite.patterns.matchers import VIEWS
 from poolsmith.rewrite.reasons import Reason, Refused, require
 
@@ -24,7 +24,16 @@ def code_parameters(
         raise Refused(Reason.NOT_PER_TENSOR)
     given = [scale] if zero_point is None else [scale, zero_point]
     require(all(is_single(analysis, value, max_rank=1) for value in given), Reason.NOT_PER_TENSOR)
-    return scale, zero_point or np.zeros((), dtype.numpy())
+    zero = np.zeros((), dtype.numpy()) if zero_point is None else _as_scalar(analysis, zero_point)
+    return _as_scalar(analysis, scale), zero
+
+
+def _as_scalar(analysis: GraphAnalysis, value: ir.Value) -> Operand:
+    """onnxruntime fuses a stock body into a quantised pool that refuses a vector of one."""
+    if analysis.rank(value) == 0:
+        return value
+    array = analysis.constant(value)
+    return stock("Squeeze", value) if array is None else array.reshape(())
 
 
 def parameters_of(analysis: GraphAnalysis, node: ir.Node) -> tuple[Operand, Operand]:

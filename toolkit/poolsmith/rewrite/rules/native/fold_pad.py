@@ -9,10 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from poolsmith.graph.traversal import producer
-from poolsmith.rewrite.ort_quirks.window_deviations import deviation_of, pads_reach_kernel
+from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET, old_deviations
+from poolsmith.rewrite.ort_quirks.pool_fusions import follows_constant_pad, is_dequantized
+from poolsmith.rewrite.ort_quirks.window_deviations import (
+    deviation_of,
+    divisor_meets_short_input,
+    pads_reach_kernel,
+)
 from poolsmith.rewrite.patches import native, stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.padding import Padding, padding_of
+from poolsmith.rewrite.patterns.spelling import short_input_divisor
 from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
 from poolsmith.specs import PoolKind, PoolSpec, Window
@@ -40,8 +48,21 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     )
     require(not pads_reach_kernel(folded), Reason.PAD_TOO_WIDE)
     require(_has_same_windows(spec, folded), Reason.PAD_MOVES_WINDOWS)
-    for call in (native, stock):
-        yield Proposal({anchor.y: call(anchor.node.op_type, padding.x, **pool_attributes(folded))})
+    _require_same_in_onnxruntime(anchor.analysis, padding, spec, folded)
+    op, attributes = anchor.node.op_type, pool_attributes(folded)
+    divisor = short_input_divisor(anchor.analysis, folded)
+    yield Proposal({anchor.y: native(op, padding.x, **attributes, **divisor)})
+    yield Proposal({anchor.y: stock(op, padding.x, **attributes)})
+
+
+def _require_same_in_onnxruntime(
+    analysis: GraphAnalysis, padding: Padding, spec: PoolSpec, folded: PoolSpec
+) -> None:
+    require(not old_deviations(folded, analysis.opset), Reason.OLD_VERSIONS)
+    may_be_quantized = spec.kind is PoolKind.AVERAGE and is_dequantized(padding.x)
+    require(not may_be_quantized and not follows_constant_pad(padding.x), Reason.INVITES_FUSION)
+    if not spec.count_include_pad and analysis.opset < SECOND_AVERAGE_OPSET:
+        require(not divisor_meets_short_input(folded), Reason.SHORT_INPUT)
 
 
 def _is_neutral(padding: Padding, spec: PoolSpec) -> bool:

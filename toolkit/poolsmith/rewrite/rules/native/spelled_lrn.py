@@ -17,6 +17,7 @@ from poolsmith.rewrite.patches import native, real
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.matchers import before_views, scaled, squared, with_scalar
 from poolsmith.rewrite.patterns.padding import padding_of
+from poolsmith.rewrite.patterns.spelling import INTEGER_CONSTANTS_OPSET
 from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
 from poolsmith.specs import PoolSpec, Shape
@@ -27,7 +28,8 @@ _Match = tuple[ir.Node, ir.Value, dict[str, float]]
 
 def _propose(anchor: Anchor) -> Iterator[Proposal]:
     analysis = anchor.analysis
-    if (match := analysis.once(_matches).get(anchor.y)) is None:
+    match = analysis.once(_matches).get(anchor.y)
+    if match is None or analysis.opset < INTEGER_CONSTANTS_OPSET:
         return
     quotient, mean_square, constants = match
     x, pad = operands(quotient)[0], producer(anchor.x, "Pad")

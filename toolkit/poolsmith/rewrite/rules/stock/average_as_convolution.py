@@ -11,11 +11,14 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
+from poolsmith.rewrite.analysis.proofs import kernel_fits
+from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
+from poolsmith.rewrite.ort_quirks.pool_fusions import is_dequantized
 from poolsmith.rewrite.patches import Operand, stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.spelling import one_axis_at_a_time
+from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
-from poolsmith.rewrite.rules.stock.opset_lowering import SLOW_AVERAGE_OPSET
 from poolsmith.specs import PoolKind, PoolSpec
 from poolsmith.specs.onnx import pool_attributes
 
@@ -24,7 +27,7 @@ _MAX_WEIGHTS = 1 << 16
 
 def _propose(anchor: Anchor) -> Iterator[Proposal]:
     spec = anchor.spec
-    if anchor.analysis.opset < SLOW_AVERAGE_OPSET or anchor.dtype != ir.DataType.FLOAT:
+    if anchor.analysis.opset < SECOND_AVERAGE_OPSET or anchor.dtype != ir.DataType.FLOAT:
         return
     if not isinstance(spec, PoolSpec) or not _has_one_divisor(spec):
         return
@@ -33,6 +36,8 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
         return
     if not 0 < channels * max(window.kernel for window in spec.windows) <= _MAX_WEIGHTS:
         return
+    require(kernel_fits(spec), Reason.SHORT_INPUT)
+    require(not is_dequantized(anchor.x), Reason.INVITES_FUSION)  # Its weights would be quantised.
     result: Operand = anchor.x
     for step in one_axis_at_a_time(spec):
         geometry = pool_attributes(replace(step, kind=PoolKind.MAX))

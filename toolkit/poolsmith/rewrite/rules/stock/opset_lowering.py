@@ -11,9 +11,15 @@ from poolsmith.graph import attributes_of, copy_model
 from poolsmith.graph.traversal import opset_of
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.inference import analyse
+from poolsmith.rewrite.analysis.proofs import kernel_fits
+from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
+from poolsmith.rewrite.ort_quirks.pool_fusions import follows_constant_pad
+from poolsmith.rewrite.ort_quirks.window_deviations import DEVIATIONS
+from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
+from poolsmith.specs import PoolSpec
+from poolsmith.specs.onnx import POOLS
 
-SLOW_AVERAGE_OPSET = 19
-_TARGET = SLOW_AVERAGE_OPSET - 1
+_TARGET = SECOND_AVERAGE_OPSET - 1
 
 # An operator means the same in two opsets if its text is the same. These are the versions whose
 # text changed, but only for new types, for new attributes, or for the values in `_NEW_VALUES`.
@@ -32,6 +38,7 @@ _REVIEWED = {
 }
 _NEW_VALUES = {"mode": "wrap", "coordinate_transformation_mode": "half_pixel_symmetric"}
 _CEIL_MODE_CHANGED = 22
+_PADS_NO_LONGER_FOLDED = 21
 
 
 def lower_opset(model: ir.Model) -> ir.Model | None:
@@ -63,12 +70,23 @@ def _means_the_same(analysis: GraphAnalysis, node: ir.Node) -> bool:
         analysis.opset >= _CEIL_MODE_CHANGED or given.get("count_include_pad")
     ):
         return False
+    if node.op_type in POOLS and not _pools_the_same(anchor_of(analysis, node)):
+        return False
     if not all(_is_default(schema, name, given[name]) for name in _new_attributes(node)):
         return False
     old = onnx.defs.get_schema(node.op_type, _TARGET)
     if old.since_version == schema.since_version:
         return True
     return _fit(node.inputs, old.inputs) and _fit(node.outputs, old.outputs)
+
+
+def _pools_the_same(pool: Anchor) -> bool:
+    """onnxruntime has other code for these in opset 18, and other fusions."""
+    if not isinstance(pool.spec, PoolSpec) or pool.obstacle in DEVIATIONS:
+        return False
+    if follows_constant_pad(pool.x) and pool.analysis.opset >= _PADS_NO_LONGER_FOLDED:
+        return False
+    return pool.node.op_type != "AveragePool" or kernel_fits(pool.spec)
 
 
 @cache

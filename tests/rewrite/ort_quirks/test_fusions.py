@@ -1,0 +1,49 @@
+"""What onnxruntime does to the nodes around ours, and to a stock body."""
+
+import numpy as np
+import pytest
+
+from poolsmith.rewrite import Reason
+from tests.rewrite.checking import build, converted, refusal
+
+HALVES = "float16[2, 3, 4] x"
+CODES = {"s": 0.1, "z": np.uint8(3)}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Mul(x, x) y = ReduceMean(s)",
+        "s = Exp(x) t = Transpose(s) y = GlobalMaxPool(t)",
+        "s = ReduceSum(x) y = Sqrt(s)",
+    ],
+)
+def test_a_float16_value_that_may_be_out_of_range_is_not_rounded(body):
+    assert refusal(build(HALVES, body)) is Reason.FLOAT16_RUN
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = ReduceSum(x)", "@ReduceSum"),
+        ("r = Relu(x) m = ReduceMean(r) y = Exp(m)", "Relu @ReduceMean Exp"),
+        ("s = Mul(x, x) t = Tanh(s) y = GlobalMaxPool(t)", "Mul Tanh @GlobalMaxPool"),
+    ],
+)
+def test_one_that_is_within_range_is(body, expected):
+    assert converted(build(HALVES, body)) == expected
+
+
+def test_a_quantised_average_does_not_share_a_body_with_a_dilated_one():
+    body = """d = DequantizeLinear(x, s, z) p = AveragePool<kernel_shape = [2]>(d)
+        y = QuantizeLinear(p, s, z) w = AveragePool<kernel_shape = [2], dilations = [2]>(u)"""
+    model = build("uint8[1, 2, 6] x, float[1, 2, 6] u", body, outputs="y w", opset=19, **CODES)
+    assert refusal(model) is Reason.QUANTIZED_DILATION
+    assert converted(model) == "DequantizeLinear AveragePool QuantizeLinear @AveragePool"
+
+
+def test_a_pool_that_changes_nothing_stays_between_a_pad_and_another_pool():
+    body = """p = Pad(x, pads) q = MaxPool<kernel_shape = [1], auto_pad = "VALID">(p)
+        y = MaxPool<kernel_shape = [3]>(q)"""
+    model = build("float[1, 2, 6] x", body, pads=[0, 0, 1, 0, 0, 1])
+    assert refusal(model, "no_op") is Reason.INVITES_FUSION
