@@ -68,6 +68,7 @@ FAULTS = [
     (cnn, STATIC, edit("b2_quantized", np.zeros_like), "c2", "bias is missing"),
     (cnn, ["qdq"], times("r2_scale", 1 / 8), "c2", "% of values clipped"),
     (cnn, ["qoperator"], times("c2_scale", 1 / 4), "c2", "% of values clipped"),
+    (cnn, ["qdq"], times("c3_scale", np.inf), "c3", "scale is not finite"),
     (cnn, ["qdq"], edit("c3_zero_point", lambda _: -128), "c3", "% of values clipped"),
     (cnn, ["qdq"], edit("r2_zero_point", lambda _: -20), "c2", "Relu 'r2_node' is missing"),
     (cnn, ["qoperator"], misread_zero_point, "c3", "zero point 8, but it was written with 0"),

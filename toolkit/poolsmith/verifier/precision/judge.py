@@ -31,7 +31,7 @@ class LayerJudge:
         self._narrow = next(map(FloatCoding, narrow), None)
         self._noise: dict[ir.Value, LayerNoise] = {}
         self._clipping: LayerNoise | None = None
-        self._saw_real_data = False
+        self._generated: set[bool] = set()
 
     def examine(self, feeds: Feeds, *, generated: bool) -> list[Mismatch]:
         """The layers whose error the precision does not explain, in the order of the graph."""
@@ -43,7 +43,7 @@ class LayerJudge:
             excused = strays | {f.layer.b.result for f in findings if _reads(f, strays)}
             if _faulty(again) <= _faulty(findings) - excused:
                 self._plan, findings = plan, again
-        self._saw_real_data |= not generated
+        self._generated.add(generated)
         for finding in findings:
             self._record(finding)
         return list(dict.fromkeys(finding.mismatch for finding in findings if finding.mismatch))
@@ -73,9 +73,9 @@ class LayerJudge:
         for output in self._outputs:
             if output not in self._plan.in_a:
                 yield f"Output '{output.name}' is no plain tensor: its last nodes were not judged."
-        if not self._saw_real_data and Precision.INT8 in self._used:
+        if self._generated == {True} and Precision.INT8 in self._used:
             yield "Generated inputs cannot judge calibration: give real ones with --inputs."
-        elif not self._saw_real_data:
+        elif self._generated == {True}:
             yield "Real inputs may overflow where generated ones do not: give some with --inputs."
         if first := self._clipping:
             yield f"On generated inputs, {first.op} '{first.layer}' has {first.remark}."

@@ -14,7 +14,7 @@ from poolsmith.verifier.precision.causes import (
     node_changes,
     wiring_faults,
 )
-from poolsmith.verifier.precision.codings import FloatCoding
+from poolsmith.verifier.precision.codings import FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.detection import precisions_in
 from poolsmith.verifier.precision.layers import Layer, LayerPlan
 from poolsmith.verifier.precision.ranges import (
@@ -121,6 +121,8 @@ def _out_of_range(
             return overflow(truth, narrow)
     if not lost.any():
         return None
+    if isinstance(trial.coding, IntegerCoding) and not np.isfinite(trial.coding.scale).all():
+        return "scale is not finite: calibration has met an infinity or a NaN"
     if narrow and (
         has_mask or is_beyond(trial.expected[lost & np.isfinite(trial.expected)], narrow)
     ):
