@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from poolsmith import convert, verify
+from poolsmith.runtime import library
 from poolsmith.verifier import Culprit
 from poolsmith.verifier.native import three_ways
 from tests.verifier.models import chain, cnn
@@ -102,3 +103,12 @@ def test_a_node_in_a_subgraph_is_checked_alone(holder):
 def test_a_branch_that_is_never_taken_is_owned_up_to():
     model = chain(HOLDERS["If"], yes=False)
     assert "1 of the ai.poolsmith nodes could not be run" in verify(model, convert(model)).notes[0]
+
+
+def test_without_the_library_the_bodies_are_checked(monkeypatch, tmp_path):
+    right, wrong = convert(cnn()), convert(cnn(kernel=5))
+    monkeypatch.setattr(library, "_library", lambda: tmp_path / "absent.so")
+    result = verify(cnn(), right)
+    assert (result.equal, "library is missing" in result.notes[0]) == (True, True)
+    assert [(site.kernel, site.body_error < 1e-4) for site in result.sites] == [(None, True)] * 3
+    assert verify(cnn(), wrong).mismatch.tensor == "peak"

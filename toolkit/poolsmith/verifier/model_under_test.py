@@ -15,6 +15,7 @@ from poolsmith.graph.randomness import draws_random_numbers
 from poolsmith.graph.traversal import subgraphs_of
 from poolsmith.operators import DOMAIN
 from poolsmith.runtime.inputs import Feeds
+from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU, open_session, run
 from poolsmith.specs import Array
 
@@ -158,9 +159,8 @@ class ModelUnderTest:
     def open(self, model: ir.Model, *, native: bool, optimize: bool = False) -> Runner:
         """A runner for this model or a part of it. Unless `native`, stock bodies stand in."""
         # Our kernels would pull their nodes from another provider to the CPU.
-        library = bool(self.native_nodes) and (
-            (native and self.provider == CPU) or not self.has_bodies
-        )
+        native = native and self.provider == CPU and has_library()
+        library = bool(self.native_nodes) and (native or not self.has_bodies)
         opened = open_session(
             model,
             library=library,

@@ -11,6 +11,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
 from poolsmith.operators import OPERATORS
 from poolsmith.runtime.inputs import Feeds
+from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU
 from poolsmith.specs import Array
 from poolsmith.verifier.arbiter import Float64
@@ -52,7 +53,9 @@ class SiteTally:
     def notes(self) -> Iterator[str]:
         blames = {finding.check.culprit: finding.blame for finding in self._worst.values()}
         yield from (blame for culprit, blame in blames.items() if culprit)
-        if self.unconfirmed:
+        if self.unconfirmed and not has_library():
+            yield "The library is missing, so the ai.poolsmith nodes ran as their stock bodies."
+        elif self.unconfirmed:
             yield (
                 f"{self.unconfirmed} of the ai.poolsmith nodes could not be run alone on a native "
                 "kernel: no sample reached them, or this library has no kernel for them."
