@@ -1,6 +1,7 @@
 // MaxPool with indices. Each lane follows one window, and keeps its best cell and that cell's
 // place.
 #include "kernels/folds.h"
+#include "kernels/rounds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"
 #include "plan/scratch.h"
@@ -150,22 +151,31 @@ class Argmax {
   int64_t listed_slices_ = -1, listed_rows_ = -1;
 };
 
-template <class Acc, Watch kWatch>
-bool argmax(const ArgmaxJob& job, const Threads& threads) {
+template <class Acc>
+void argmax(const ArgmaxJob& job, const Threads& threads, Redo& redo) {
   const PoolGeometry& g = job.geometry;
   const int64_t rows = g.outer * g.depth.out * g.height.out;
   if (g.input_elements() == 0) {  // Every window is padding.
     std::fill_n(job.indices, g.output_elements(), -1);
     for (int64_t i = 0; i < g.output_elements(); ++i)
       write_output(&Max<Acc>::kIdentity, 1, job.y, i);
-    return true;
+    return;
   }
-  return with_real_reader<Acc>(job.x.type, [&](auto reader) {
-    return for_each_range(
-        threads, rows, task_count(rows, 2 * g.work()), kWatch, [&](int64_t first, int64_t last) {
-          Argmax<Acc, typename decltype(reader)::Type>(job).pool_rows(first, last);
-        });
+  const auto results_of = [&](int64_t row) {
+    return Results{row * g.width.out, (row + 1) * g.width.out};
+  };
+  with_real_reader<Acc>(job.x.type, [&](auto reader) {
+    const auto range = [&](int64_t first, int64_t last) {
+      Argmax<Acc, typename decltype(reader)::Type> task(job);
+      redo.run(first, last, redo.items_per_reading(rows), results_of,
+               [&](int64_t from, int64_t to) { task.pool_rows(from, to); });
+    };
+    for_each_range(threads, rows, task_count(rows, 2 * g.work()), redo.watch(), range);
   });
+}
+
+bool argmax_f32(const ArgmaxJob& job, const Threads& threads) {
+  return in_two_rounds(job, threads, kWatchValues, argmax<float>, argmax<double>);
 }
 
 // Places share their lanes' width with the values. Idle lanes count on beyond the row.
@@ -177,8 +187,8 @@ bool places_fit_32_bits(const ArgmaxJob& job) {
 }
 
 constexpr Row<ArgmaxJob> kArgmaxRows[] = {
-    {"argmax_f32", places_fit_32_bits, argmax<float, kWatchValues>},
-    {"argmax_f64", always, argmax<double, kWatchNothing>},
+    {"argmax_f32", places_fit_32_bits, argmax_f32},
+    {"argmax_f64", always, in_one_round<argmax<double>>},
 };
 
 }  // namespace

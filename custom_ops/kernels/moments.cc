@@ -1,5 +1,6 @@
 // Mean and variance in two passes over a cached tile, and normalisation by them in a third.
 #include "kernels/reducer.h"
+#include "kernels/rounds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"
 
@@ -35,15 +36,15 @@ void normalize(const MomentsJob& job, int64_t offset, int64_t first, int64_t las
   }
 }
 
-template <class Acc, Watch kWatch>
-bool moments(const MomentsJob& job, const Threads& threads) {
+template <class Acc>
+void moments(const MomentsJob& job, const Threads& threads, Redo& redo) {
   using V = Vec<Acc>;
   const ReduceGeometry& g = job.geometry;
   const Acc cells = g.cells_per_output(), epsilon = job.epsilon;
   const auto average = [=](V sum) { return sum / cells; };
 
-  Reducer<Acc> reducer(job, g, threads, kWatch, /*rereads=*/true);
-  return reducer.for_each_tile([&](const Tile& tile) {
+  Reducer<Acc> reducer(job, g, threads, redo, /*rereads=*/true);
+  reducer.for_each_tile([&](const Tile& tile) {
     const Scratch<Acc> for_means(tile.size()), for_spreads(tile.size());
     Acc *const means = for_means.data(), *const spreads = for_spreads.data();
     reducer.fold(real_pass<Acc>(DType::kFloat, Gathers::kSum), tile, means);
@@ -57,7 +58,7 @@ bool moments(const MomentsJob& job, const Threads& threads) {
     }
     transform(spreads, tile.size(), spreads,
               [=](V variance) { return 1 / sqrt(variance + epsilon); });
-    reducer.for_each_part(g.rows, [&](int64_t first, int64_t last) {
+    reducer.for_each_part(tile, g.rows, [&](int64_t first, int64_t last) {
       for (int64_t item = 0; item < tile.batch; ++item) {
         normalize(job, tile.input_offset + item * g.rows * g.inner, first, last, tile.columns,
                   means + item * tile.columns, spreads + item * tile.columns);
@@ -66,10 +67,13 @@ bool moments(const MomentsJob& job, const Threads& threads) {
   });
 }
 
+bool moments_f32(const MomentsJob& job, const Threads& threads) {
+  return in_two_rounds(job, threads, kWatchValues, moments<float>, moments<double>);
+}
+
 constexpr Row<MomentsJob> kMomentsRows[] = {
-    {"moments_f32", [](const MomentsJob& job) { return suits_float32(job); },
-     moments<float, kWatchValues>},
-    {"moments_f64", always, moments<double, kWatchNothing>},
+    {"moments_f32", [](const MomentsJob& job) { return suits_float32(job); }, moments_f32},
+    {"moments_f64", always, in_one_round<moments<double>>},
 };
 
 }  // namespace

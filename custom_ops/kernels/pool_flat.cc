@@ -102,14 +102,13 @@ class FlatPool {
     if (job.adds()) count_cells();
   }
 
-  bool run(const Threads& threads) const {
+  void run(const Threads& threads, Redo& redo) const {
     const PlaneGroups groups{g_.outer, planes_};
-    return groups.share_out(threads, g_.work(), kWatchValues, [&](int64_t first, int64_t last) {
+    groups.share_out(threads, g_.work(), redo.watch(), [&](int64_t first, int64_t last) {
       Scratch<float> spare(2 * pitch_ + margin_);
       fill(spare.data(), 2 * pitch_ + margin_, 0.0f);
-      for (int64_t group = first; group < last; ++group) {
-        pool(groups.first_plane(group) * cells_, spare.data() + margin_);
-      }
+      groups.each(first, last, cells_, redo,
+                  [&](int64_t plane) { pool(plane * cells_, spare.data() + margin_); });
     });
   }
 
@@ -133,8 +132,8 @@ class FlatPool {
     }
   }
 
-  // Passes write to the two halves of `spare` in turn.
-  void pool(int64_t offset, float* spare) const {
+  // Passes write to the two halves of `spare` in turn. Inlined into a task, they run slower.
+  __attribute__((noinline)) void pool(int64_t offset, float* spare) const {
     const float* const x = static_cast<const float*>(job_.x.data) + offset;
     float* const y = finish_ ? nullptr : static_cast<float*>(job_.y.data) + offset;
     const float* in = x;
@@ -194,6 +193,11 @@ bool suits_flat_f32(const PoolJob& job) {
          g.outer >= kLeastGroups * group_planes(cells);
 }
 
-bool flat_f32(const PoolJob& job, const Threads& threads) { return FlatPool(job).run(threads); }
+bool flat_f32(const PoolJob& job, const Threads& threads) {
+  const auto fast = [&](const PoolJob&, const Threads&, Redo& redo) {
+    FlatPool(job).run(threads, redo);
+  };
+  return in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
+}
 
 }  // namespace poolsmith::POOLSMITH_TARGET

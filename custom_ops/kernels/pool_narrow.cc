@@ -44,13 +44,12 @@ class NarrowPool {
     }
   }
 
-  bool run(const Threads& threads) const {
+  void run(const Threads& threads, Redo& redo) const {
     const PlaneGroups groups{g_.outer, kPlanes};
-    return groups.share_out(threads, g_.work(), kWatchValues, [&](int64_t first, int64_t last) {
-      for (int64_t group = first; group < last; ++group) {
-        const int64_t plane = groups.first_plane(group);
+    groups.share_out(threads, g_.work(), redo.watch(), [&](int64_t first, int64_t last) {
+      groups.each(first, last, g_.height.out * width_, redo, [&](int64_t plane) {
         job_.adds() ? pool<Add<float>>(plane) : pool<Max<float>>(plane);
-      }
+      });
     });
   }
 
@@ -119,6 +118,11 @@ bool suits_narrow_f32(const PoolJob& job) {
          g.input_elements() > 0;
 }
 
-bool narrow_f32(const PoolJob& job, const Threads& threads) { return NarrowPool(job).run(threads); }
+bool narrow_f32(const PoolJob& job, const Threads& threads) {
+  const auto fast = [&](const PoolJob&, const Threads&, Redo& redo) {
+    NarrowPool(job).run(threads, redo);
+  };
+  return in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
+}
 
 }  // namespace poolsmith::POOLSMITH_TARGET

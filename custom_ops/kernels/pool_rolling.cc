@@ -49,10 +49,18 @@ class RollingPool {
   RollingPool(const PoolJob& job, Roller<In, Sink> roller, Finish<Out> finish)
       : job_(job), roller_(roller), finish_(finish) {}
 
-  bool run(const Threads& threads, Watch watch) const {
+  void run(const Threads& threads, Redo& redo) const {
     const int64_t items = ceil_div(planes_, patch_planes_) * bands_;
-    return for_each_range(threads, items, task_count(items, g_.work()), watch,
-                          [&](int64_t first, int64_t last) { pool(first, last); });
+    for_each_range(threads, items, task_count(items, g_.work()), redo.watch(),
+                   [&](int64_t first, int64_t last) {
+                     DivisorTables<typename Sink::Real> divisors(job_, Sink::kDivides, g_.width.out,
+                                                                 patch_rows_);
+                     divisors.set_columns(0, g_.width.out);
+                     redo.run(
+                         first, last, redo.items_per_reading(items),
+                         [&](int64_t item) { return results_of(item); },
+                         [&](int64_t from, int64_t to) { pool(from, to, divisors); });
+                   });
   }
 
  private:
@@ -65,9 +73,14 @@ class RollingPool {
   }
 
   // Items are counted through groups of planes and bands of rows.
-  void pool(int64_t first, int64_t last) const {
-    DivisorTables<typename Sink::Real> divisors(job_, Sink::kDivides, g_.width.out, patch_rows_);
-    divisors.set_columns(0, g_.width.out);
+  Results results_of(int64_t item) const {
+    const int64_t plane = item / bands_ * patch_planes_, row = item % bands_ * patch_rows_;
+    const int64_t last_plane = std::min(plane + patch_planes_, planes_) - 1;
+    return {(plane * g_.height.out + row) * out_row_,
+            (last_plane * g_.height.out + std::min(row + patch_rows_, g_.height.out)) * out_row_};
+  }
+
+  void pool(int64_t first, int64_t last, DivisorTables<typename Sink::Real>& divisors) const {
     Scratch<Out> results(finish_ ? patch_planes_ * patch_rows_ * out_row_ : 0);
     int64_t plane = first / bands_ * patch_planes_, row = first % bands_ * patch_rows_;
     int64_t outer = plane / g_.depth.out, z = plane % g_.depth.out;
@@ -149,7 +162,10 @@ template <class Fold, class Reader, class Term, class Sink>
 bool pool_rolling(const PoolJob& job, const Threads& threads,
                   Finish<typename Sink::Out> finish = nullptr, Watch watch = kWatchNothing) {
   const auto roller = choose_roller<Fold, Reader, Term, Sink>(job.geometry);
-  return RollingPool<typename Reader::In, Sink>(job, roller, finish).run(threads, watch);
+  const auto fast = [&](const PoolJob&, const Threads&, Redo& redo) {
+    RollingPool<typename Reader::In, Sink>(job, roller, finish).run(threads, redo);
+  };
+  return in_two_rounds(job, threads, watch, fast, separable_f64);
 }
 
 template <class Reader>

@@ -1,8 +1,8 @@
 // The kernels that pool_table.cc chooses among.
 #pragma once
 
+#include "kernels/rounds.h"
 #include "plan/jobs.h"
-#include "plan/tasks.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 
@@ -24,8 +24,9 @@ bool across_planes(const PoolJob& job, const Threads& threads);
 
 // For any window.
 bool separable_f32(const PoolJob& job, const Threads& threads);
-bool separable_f64(const PoolJob& job, const Threads& threads);
-bool separable_u8_max(const PoolJob& job, const Threads& threads);
-bool separable_u8_mean(const PoolJob& job, const Threads& threads);
+void separable_u8_max(const PoolJob& job, const Threads& threads, Redo& redo);
+void separable_u8_mean(const PoolJob& job, const Threads& threads, Redo& redo);
+// It takes any job, and is the second round of every float32 pool.
+void separable_f64(const PoolJob& job, const Threads& threads, Redo& redo);
 
 }  // namespace poolsmith::POOLSMITH_TARGET

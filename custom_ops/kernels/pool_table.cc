@@ -127,10 +127,10 @@ constexpr Row<PoolJob> kPoolRows[] = {
     {"across_planes", has_small_planes, across_planes},
     {"rolling_u8", rolls_in_bytes, rolling_u8},
     {"rolling_f32", rolls_in_float32, rolling_f32},
-    {"separable_u8_max", is_byte_max, separable_u8_max},
-    {"separable_u8_mean", is_short_code_mean, separable_u8_mean},
+    {"separable_u8_max", is_byte_max, in_one_round<separable_u8_max>},
+    {"separable_u8_mean", is_short_code_mean, in_one_round<separable_u8_mean>},
     {"separable_f32", is_accurate_in_float32, separable_f32},
-    {"separable_f64", always, separable_f64},
+    {"separable_f64", always, in_one_round<separable_f64>},
 };
 
 }  // namespace

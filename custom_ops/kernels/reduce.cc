@@ -1,6 +1,7 @@
 // The Reduce operators and the global pools.
 #include "kernels/folds.h"
 #include "kernels/reducer.h"
+#include "kernels/rounds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"
 
@@ -34,16 +35,12 @@ void add_log_sum_exp(Reducer<Acc>& reducer, const Pass<Acc>& pass, const Tile& t
 }
 
 template <class Acc>
-bool reduce_reals(const ReduceJob& job, const Threads& threads) {
+void reduce_reals(const ReduceJob& job, const Threads& threads, Redo& redo) {
   using V = Vec<Acc>;
-  const bool can_underflow = job.power.exponent != 1 || job.kind == ReduceKind::kProduct;
-  const Watch watch = kTypeOf<Acc> == DType::kDouble ? kWatchNothing
-                      : can_underflow                ? kWatchPowers
-                                                     : kWatchValues;
   const Pass<Acc> pass = real_pass<Acc>(job.x.type, first_pass(job));
   const Acc cells = job.geometry.cells_per_output();
-  Reducer<Acc> reducer(job, job.geometry, threads, watch, job.kind == ReduceKind::kLogSumExp);
-  return reducer.for_each_tile([&](const Tile& tile) {
+  Reducer<Acc> reducer(job, job.geometry, threads, redo, job.kind == ReduceKind::kLogSumExp);
+  reducer.for_each_tile([&](const Tile& tile) {
     const bool is_direct = job.y.type == kTypeOf<Acc>;
     const Scratch<Acc> scratch(is_direct ? 0 : tile.size());
     Acc* values = is_direct ? static_cast<Acc*>(job.y.data) + tile.output_offset : scratch.data();
@@ -63,16 +60,24 @@ bool reduce_reals(const ReduceJob& job, const Threads& threads) {
   });
 }
 
+bool reduce_f32(const ReduceJob& job, const Threads& threads) {
+  const bool can_underflow = job.power.exponent != 1 || job.kind == ReduceKind::kProduct;
+  return in_two_rounds(job, threads, can_underflow ? kWatchPowers : kWatchValues,
+                       reduce_reals<float>, reduce_reals<double>);
+}
+
 // One exact pass, then finish(values, tile).
 template <class Acc, class F>
 bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc>& pass,
                     const F& finish) {
-  Reducer<Acc> reducer(job, job.geometry, threads, kWatchNothing);
-  return reducer.for_each_tile([&](const Tile& tile) {
+  Redo all;
+  Reducer<Acc> reducer(job, job.geometry, threads, all);
+  reducer.for_each_tile([&](const Tile& tile) {
     const Scratch<Acc> values(tile.size());
     reducer.fold(pass, tile, values.data());
     finish(values.data(), tile);
   });
+  return true;
 }
 
 bool is_byte_extreme(const ReduceJob& job) {
@@ -151,8 +156,8 @@ constexpr Row<ReduceJob> kReduceRows[] = {
     {"reduce_u8_mean", is_code_mean, code_mean},
     {"reduce_integer", is_exact_in_integers, reduce_integers},
     {"reduce_short_runs", has_short_runs, pool_short_runs},
-    {"reduce_f32", [](const ReduceJob& job) { return suits_float32(job); }, reduce_reals<float>},
-    {"reduce_f64", always, reduce_reals<double>},
+    {"reduce_f32", [](const ReduceJob& job) { return suits_float32(job); }, reduce_f32},
+    {"reduce_f64", always, in_one_round<reduce_reals<double>>},
 };
 
 }  // namespace

@@ -20,9 +20,9 @@ template <class Acc>
 class Reducer {
  public:
   // With `rereads`, a tile's cells are few enough to stay in L2 from one pass to the next.
-  Reducer(const Operands& job, const ReduceGeometry& geometry, const Threads& threads, Watch watch,
+  Reducer(const Operands& job, const ReduceGeometry& geometry, const Threads& threads, Redo& redo,
           bool rereads = false)
-      : job_(job), g_(geometry), threads_(threads), watch_(watch) {
+      : job_(job), g_(geometry), threads_(threads), redo_(redo) {
     const int64_t depth = std::max<int64_t>(1, g_.cells_per_output());
     const int64_t cached = std::max<int64_t>(kElementsPerTask / 2 / depth, 4 * L);
     columns_ =
@@ -54,23 +54,23 @@ class Reducer {
     }
   }
 
-  // Calls body(tile) for every tile. False if a watched flag was raised.
+  // Calls body(tile) for every tile that `redo` asks for.
   template <class F>
-  bool for_each_tile(const F& body) {
-    const auto range = [&](int64_t first, int64_t last) {
-      for (int64_t index = first; index < last; ++index) body(tile(index));
-    };
-    return for_each_range(threads_, tiles_, tasks_, watch_, range) && !gave_up_;
+  void for_each_tile(const F& body) const {
+    for_each_range(threads_, tiles_, tasks_, redo_.watch(), [&](int64_t first, int64_t last) {
+      for (int64_t index = first; index < last; ++index) {
+        const Tile next = tile(index);
+        as_item(next, [&] { body(next); });
+      }
+    });
   }
 
   // Calls body(first, last) on ranges of [0, count), in parallel if the tiles are not.
   template <class F>
-  void for_each_part(int64_t count, const F& body) {
+  void for_each_part(const Tile& tile, int64_t count, const F& body) const {
     if (parts_ == 1) return body(0, count);
-    if (was_raised(watch_) ||
-        !for_each_range(threads_, count, std::min(parts_, count), watch_, body)) {
-      gave_up_ = true;
-    }
+    for_each_range(threads_, count, std::min(parts_, count), redo_.watch(),
+                   [&](int64_t first, int64_t last) { as_item(tile, [&] { body(first, last); }); });
   }
 
   void fold(const Pass<Acc>& pass, const Tile& tile, Acc* out, const Acc* centres = nullptr) {
@@ -82,13 +82,12 @@ class Reducer {
     const int64_t share = round_up(ceil_div(depth, parts_), depth > 64 * parts_ ? 64 : 1);
     const int64_t parts = ceil_div(depth, share);
     Scratch<Acc> partial(parts * pitch);
-    for_each_part(parts, [&](int64_t first, int64_t last) {
+    for_each_part(tile, parts, [&](int64_t first, int64_t last) {
       for (int64_t part = first; part < last; ++part) {
         walk.start(part * share, std::min(depth, (part + 1) * share),
                    partial.data() + part * pitch);
       }
     });
-    if (gave_up_) return fill(out, tile.size(), Acc{1});
     std::copy_n(partial.data(), tile.size(), out);
     for (int64_t part = 1; part < parts; ++part) {
       pass.merge(out, partial.data() + part * pitch, tile.size());
@@ -99,6 +98,13 @@ class Reducer {
   static constexpr int64_t L = kLanes<Acc>;
   static constexpr int64_t kMaxTile = (16 << 10) / sizeof(Acc);
   static constexpr int64_t kEnoughTiles = 16, kMaxParts = 32;
+
+  // A tile has few results but much work, so each gets a reading of the flags.
+  template <class F>
+  void as_item(const Tile& tile, const F& body) const {
+    const Results results{tile.output_offset, tile.output_offset + tile.size()};
+    redo_.run(0, 1, 1, [=](int64_t) { return results; }, [&](int64_t, int64_t) { body(); });
+  }
 
   Tile tile(int64_t index) const {
     const int64_t column = index % column_tiles_ * columns_, rest = index / column_tiles_;
@@ -205,9 +211,8 @@ class Reducer {
   const Operands& job_;
   const ReduceGeometry& g_;
   const Threads& threads_;
-  const Watch watch_;
+  Redo& redo_;
   int64_t batch_, columns_, batch_tiles_, column_tiles_, tiles_, tasks_, parts_ = 1;
-  bool gave_up_ = false;
 };
 
 }  // namespace poolsmith::POOLSMITH_TARGET

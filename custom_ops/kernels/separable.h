@@ -22,7 +22,6 @@ struct Stages {
   BlockKernel<Acc> read;
   bool input_is_ready;  // Whether it holds accumulators as they are.
   Finish<Out> finish;   // Or null.
-  Watch watch;
 };
 
 template <class Fold, class Sink>
@@ -34,17 +33,22 @@ class SeparablePool {
   static_assert(PoolTiling::kMaxSlidingStride <= kMaxPickedStride);
 
  public:
-  static bool run(const PoolJob& job, const Threads& threads, const Stages<Acc, Out>& stages) {
+  static void run(const PoolJob& job, const Threads& threads, const Stages<Acc, Out>& stages,
+                  Redo& redo) {
     const PoolGeometry& g = job.geometry;
     const bool staged = !stages.input_is_ready || !g.depth.is_untouched();
     const PoolTiling tiling(g, sizeof(Acc), L, staged);
     const Ladder ladder(tiling.by_spans ? 1 : g.width.kernel, g.width.dilation * g.inner,
                         Fold::kRepeatsAreHarmless, first_run(g, tiling));
     const int64_t items = g.outer * g.depth.out * tiling.tiles * tiling.bands;
-    return for_each_range(threads, items, task_count(items, g.work()), stages.watch,
-                          [&](int64_t first, int64_t last) {
-                            SeparablePool(job, stages, tiling, ladder, staged).pool(first, last);
-                          });
+    const auto range = [&](int64_t first, int64_t last) {
+      SeparablePool task(job, stages, tiling, ladder, staged);
+      redo.run(
+          first, last, redo.items_per_reading(items),
+          [&](int64_t item) { return task.results_of(item); },
+          [&](int64_t from, int64_t to) { task.pool(from, to); });
+    };
+    for_each_range(threads, items, task_count(items, g.work()), redo.watch(), range);
   }
 
  private:
@@ -67,7 +71,21 @@ class SeparablePool {
         ladder_(ladder),
         staged_(staged) {}
 
+  // Rows are counted through all planes.
+  int64_t result_at(int64_t row, int64_t column) const {
+    return (row * g_.width.out + column) * g_.inner;
+  }
+
   // Items are counted through outer, depth, column tiles and bands.
+  Results results_of(int64_t item) const {
+    const int64_t top = item / t_.bands / t_.tiles * g_.height.out;
+    const int64_t row = item % t_.bands * t_.band_rows,
+                  column = item / t_.bands % t_.tiles * t_.tile_columns;
+    return {result_at(top + row, column),
+            result_at(top + std::min(row + t_.band_rows, g_.height.out) - 1,
+                      std::min(column + t_.tile_columns, g_.width.out))};
+  }
+
   void pool(int64_t first, int64_t last) {
     int64_t band = first % t_.bands, tile = first / t_.bands % t_.tiles;
     const int64_t plane = first / t_.bands / t_.tiles;
@@ -161,8 +179,7 @@ class SeparablePool {
     const int64_t row_size = g_.width.out * g_.inner, width = tile_.count * g_.inner;
     for (int64_t r = 0; r < rows_; r += t_.strip_rows) {
       const int64_t rows = std::min(t_.strip_rows, rows_ - r);
-      const int64_t offset =
-          (plane * g_.height.out + first_row_ + r) * row_size + tile_.first * g_.inner;
+      const int64_t offset = result_at(plane * g_.height.out + first_row_ + r, tile_.first);
       Out* const out = stages_.finish ? results_.data() : static_cast<Out*>(job_.y.data) + offset;
       const Sink sink(job_, divisors_.from_row(r));
       const Lines<Sink> lines{rows,

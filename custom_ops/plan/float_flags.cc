@@ -25,6 +25,7 @@ FloatScope::~FloatScope() {
 }
 
 bool was_raised(Watch watch) { return _mm_getcsr() & watch; }
+void clear_flags(Watch watch) { _mm_setcsr(_mm_getcsr() & ~watch); }
 
 #else
 
@@ -36,6 +37,7 @@ FloatScope::FloatScope(Watch) {
 FloatScope::~FloatScope() { std::fesetenv(&callers_); }
 
 bool was_raised(Watch watch) { return std::fetestexcept(watch); }
+void clear_flags(Watch watch) { std::feclearexcept(watch); }
 
 #endif
 

@@ -36,6 +36,7 @@ class FloatScope {
 
 // Whether this thread has raised one of these flags, within a FloatScope that watches them.
 bool was_raised(Watch watch);
+void clear_flags(Watch watch);
 
 // False under emulators that do not keep the flags.
 bool flags_are_reliable();

@@ -20,7 +20,9 @@ namespace sve256 { extern const InstructionSet kInstructionSet; }
 
 std::vector<const InstructionSet*> available_instruction_sets() {
   std::vector<const InstructionSet*> sets{&baseline::kInstructionSet};
-#if defined(__x86_64__)
+#if defined(POOLSMITH_ONE_SET)
+  // The "baseline" of this build is the best that the CPU has.
+#elif defined(__x86_64__)
   // Asked once: in a virtual machine, CPUID traps to the host.
   static const bool has_f16c = [] {
     unsigned a, b, c, d;

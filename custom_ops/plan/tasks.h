@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "plan/float_flags.h"
+#include "plan/redo.h"
 #include "plan/tensor.h"
 
 namespace poolsmith {
@@ -17,7 +17,11 @@ struct Threads {
 };
 
 // About 15 microseconds of work, against 1 or 2 for handing a task to another thread.
+#if defined(__SANITIZE_THREAD__)
+constexpr int64_t kElementsPerTask = 256;  // So that small tests are shared out too.
+#else
 constexpr int64_t kElementsPerTask = 64 << 10;
+#endif
 constexpr int64_t kMaxTasks = 256;
 
 // How many tasks a job is worth. It never depends on the thread count, so neither do results.
@@ -56,6 +60,20 @@ struct PlaneGroups {
       body(first, last == whole ? ceil_div(planes, size) : last);
     };
     return for_each_range(threads, whole, task_count(whole, work), watch, range);
+  }
+
+  // Calls body(first plane) on those of groups [first, last) that `redo` wants.
+  template <class F>
+  void each(int64_t first, int64_t last, int64_t results_per_plane, Redo& redo,
+            const F& body) const {
+    const auto results_of = [&](int64_t group) {
+      const int64_t start = first_plane(group) * results_per_plane;
+      return Results{start, start + size * results_per_plane};
+    };
+    redo.run(first, last, redo.items_per_reading(planes / size), results_of,
+             [&](int64_t from, int64_t to) {
+               for (int64_t group = from; group < to; ++group) body(first_plane(group));
+             });
   }
 };
 

@@ -94,6 +94,27 @@ bool arena(const Runner&, Chance& chance) {
   return true;
 }
 
+// The second round does the items that touch a spoiled one, and few others.
+bool redo(const Runner&, Chance& chance) {
+  const int64_t results = chance.between(20'000, 200'000), bad = chance.between(0, results - 1);
+  Redo redo(kWatchValues, results);
+  const FloatScope scope(kWatchValues);
+  const auto run = [&](const auto& body) {
+    redo.run(
+        0, results, redo.items_per_reading(results), [](int64_t i) { return Results{i, i + 1}; },
+        body);
+  };
+  const auto is_bad = [&](int64_t first, int64_t last) { return first <= bad && bad < last; };
+  run([&](int64_t first, int64_t last) {
+    volatile float value = is_bad(first, last) ? 3e38f : 1;
+    value = value * 2;
+  });
+  if (!redo.turn()) return !flags_are_reliable();
+  int64_t redone = 0, mended = 0;
+  run([&](int64_t first, int64_t last) { redone += last - first, mended += is_bad(first, last); });
+  return mended == 1 && redone < results / 7;
+}
+
 bool unknown_type(const Runner& run, Chance& chance) {
   constexpr DType kBfloat16{16};
   const Sample x(DType::kDouble, 40, chance), y(DType::kDouble, 1);
@@ -111,6 +132,7 @@ bool unknown_type(const Runner& run, Chance& chance) {
 const Test kTests[] = {{"float_state", float_state, 40},
                        {"steady_state", steady_state, 20},
                        {"arena", arena, 20},
+                       {"redo", redo, 4},
                        {"unknown_type", unknown_type, 6}};
 
 }  // namespace

@@ -275,6 +275,27 @@ def test_empty_input(name, shape):
     check(name, {"kernel_shape": [2, 2], "pads": [1, 1, 1, 1]}, np.zeros(shape, np.float32))
 
 
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [((1, 512, 14, 14), 3), ((1, 900, 9, 9), 4), ((1, 4, 160, 160), 3), ((1, 4, 160, 160), 7)],
+)
+def test_an_infinity_redoes_only_its_own_part(shape, kernel):
+    """The float64 row rounds otherwise, so the last bits show where it has been."""
+    x = np.random.default_rng(0).random(shape, np.float32)
+    spoiled = x.copy()
+    spoiled[0, 0, 3, 3:5] = [np.inf, -np.inf]
+    attributes = {"kernel_shape": [kernel] * 2, "auto_pad": "SAME_UPPER"}
+    check("AveragePool", attributes, spoiled)
+    far = np.s_[:, shape[1] // 2 :]
+    for isa in instruction_sets():
+        clean, redone, precise = (
+            run_on(isa, "AveragePool", attributes, cells)[0][far]
+            for cells in (x, spoiled, x.astype(np.float64))
+        )
+        np.testing.assert_array_equal(redone, clean)
+        assert (precise.astype(np.float32) != clean).any()
+
+
 def test_every_float16_survives_a_round_trip():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, -1).repeat(2, axis=2)
     check("AveragePool", {"kernel_shape": [2], "strides": [2]}, x, scale=0)
@@ -310,3 +331,8 @@ def test_some_rows_need_cheap_shuffles(row, sets, window):
     chosen = kernel_name("MaxPool", attributes, [(ir.DataType.FLOAT, (1, 64, 14, 14))])
     isa, chosen_row = chosen.split("/")
     assert (chosen_row == row) == (isa in sets)
+
+
+def test_an_operator_with_two_outputs_names_its_kernel():
+    inputs = [(ir.DataType.FLOAT, (1, 2, 9))]
+    assert kernel_name("MaxPoolWithIndices", {"kernel_shape": [2]}, inputs).endswith("/argmax_f32")

@@ -148,3 +148,12 @@ def test_variance_is_stable_far_from_zero():
     x = np.float32(1e4) + np.random.default_rng(0).standard_normal((3, 5000), np.float32)
     _, variance = run_on("", "Moments", {"axes": [1]}, x)
     np.testing.assert_allclose(variance.ravel(), x.astype(np.float64).var(axis=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("name", ["ReduceMax", "ReduceMean", "ReduceL2", "Moments"])
+def test_scattered_trouble_is_mended_in_every_tile(name, axis):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((40, 9000) if axis == 0 else (3000, 120), np.float32)
+    x.flat[rng.integers(x.size, size=3)] = [np.nan, np.inf, -np.inf]
+    check(name, {"axes": [axis]}, x, threads=3)
