@@ -12,6 +12,7 @@ import pytest
 
 import poolsmith
 from poolsmith.operators import OPERATORS
+from poolsmith.runtime.single_node import run_operator
 
 WINDOW = {"kernel_shape": [5, 5], "pads": [2, 2, 2, 2]}
 # No function bodies: it loads only with the library.
@@ -87,3 +88,9 @@ def test_a_session_outlives_the_others():
     second = ort.InferenceSession(POOL_THEN_MEAN, options())
     del first
     assert_runs(second, *sample(0))
+
+
+def test_the_explain_attribute_fails_with_the_name_of_the_kernel():
+    x = np.ones((1, 8, 40, 40), np.float32)
+    with pytest.raises(poolsmith.PoolsmithError, match=r"kernel=\w+/rolling_f32;"):
+        run_operator("MaxPool", {"kernel_shape": [2, 2], "explain": 1}, x)
