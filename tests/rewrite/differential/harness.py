@@ -97,6 +97,8 @@ def _difference(actual, expected):
             return f"output {index} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
         if want.dtype.kind == "f":
             tolerance = 1e-2 if want.dtype == np.float16 else 1e-3
+            # Of nothing but -inf, stock's maximum is sometimes the lowest finite number.
+            got, want = (np.where(a == np.finfo(a.dtype).min, -np.inf, a) for a in (got, want))
             same = np.isclose(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
         else:
             is_code = want.dtype.kind != "b" and want.dtype.itemsize == 1

@@ -165,7 +165,8 @@ class Sketch:
         dynamic = [axis for axis, size in enumerate(sizes) if isinstance(size, Size)]
         if dynamic and self.chance(0.2):
             return self.slice(x, self.pick(*dynamic), 0, 1000)
-        return self.over("Squeeze", x, []) if dynamic and self.chance(0.03) else x
+        is_full = all(feeds[x].size for feeds in self.feeds)  # An empty axis must stay in place.
+        return self.over("Squeeze", x, []) if dynamic and is_full and self.chance(0.03) else x
 
     def _fed(self, size, run):
         if not isinstance(size, Size):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from poolsmith.rewrite import Reason
-from tests.rewrite.checking import build, converted, refusal
+from tests.rewrite.checking import build, converted, offered, refusal
 
 HALVES = "float16[2, 3, 4] x"
 CODES = {"s": 0.1, "z": np.uint8(3)}
@@ -47,3 +47,11 @@ def test_a_pool_that_changes_nothing_stays_between_a_pad_and_another_pool():
         y = MaxPool<kernel_shape = [3]>(q)"""
     model = build("float[1, 2, 6] x", body, pads=[0, 0, 1, 0, 0, 1])
     assert refusal(model, "no_op") is Reason.INVITES_FUSION
+
+
+def test_the_nodes_around_signed_codes_stay_from_opset_21():
+    body = """d = DequantizeLinear(x, s, z) p = AveragePool<kernel_shape = [2]>(d)
+        y = Transpose<perm = [0, 2, 1]>(p)"""
+    old, new = (build("int8[1, 2, 6] x", body, opset=n, s=0.1, z=np.int8(0)) for n in (19, 21))
+    assert offered(old, "channels_last")
+    assert refusal(new, "channels_last") is Reason.SIGNED_CODES

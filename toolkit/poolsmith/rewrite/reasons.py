@@ -36,6 +36,7 @@ class Reason(StrEnum):
     CHANGES_SHAPE = "the pool's output does not have the shape of its input"
     BROADCAST = "its operands are not known to have matching shapes"
     INVITES_FUSION = "onnxruntime could then fuse the pool with a Pad or with quantisation, wrongly"
+    SIGNED_CODES = "from opset 21, onnxruntime may not load int8 quantisation beside a changed node"
     SHORT_INPUT = "the input may be shorter than the kernel, where this spelling differs"
     MAY_BE_EMPTY = "the input may be empty, which this spelling does not take"
     OLD_VERSIONS = "an older onnxruntime computes this spelling wrongly"

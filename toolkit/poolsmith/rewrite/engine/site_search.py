@@ -15,6 +15,7 @@ from poolsmith.rewrite.analysis.inference import analyse
 from poolsmith.rewrite.engine.functions import inline_functions_with_sites, nodes_in_functions
 from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site
 from poolsmith.rewrite.ort_quirks.fusions import left_to_runtime
+from poolsmith.rewrite.ort_quirks.pool_fusions import borders_signed_codes
 from poolsmith.rewrite.patches import Call, Patch, parts_of
 from poolsmith.rewrite.patterns.anchors import SITE_OPS, Anchor, anchor_of
 from poolsmith.rewrite.reasons import Reason, Refused, require
@@ -70,6 +71,7 @@ def _rewrite(rule: Rule, anchor: Anchor, proposal: Proposal) -> Rewrite:
         _require_kernel(anchor, ours)
     replaced = _replaced(analysis, patch, reads)
     require(anchor.node in replaced, Reason.SHARED)
+    require(not borders_signed_codes(analysis, patch), Reason.SIGNED_CODES)
     return Rewrite(
         rule.name,
         analysis.keys[anchor.node],

@@ -5,15 +5,20 @@ AveragePool and QuantizeLinear. Both can change the result, or keep the model fr
 rewrite must not offer it either where the source did not.
 """
 
+from collections.abc import Iterator
+
 import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
+from poolsmith.operators.definition import BYTES
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.patches import Patch, parts_of
 
 _REARRANGING = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _TRANSPARENT = (*_REARRANGING, "Cast", "Dropout", "Expand", "MaxPool", "Slice")
 """What the optimiser or a rule can take out from between two nodes."""
 _MAX_DISTANCE = 8
+_TYPED_QUANTIZE_OPSET = 21
 
 
 def follows_constant_pad(x: ir.Value) -> bool:
@@ -26,13 +31,32 @@ def is_dequantized(x: ir.Value) -> bool:
 
 
 def is_requantized(analysis: GraphAnalysis, y: ir.Value) -> bool:
+    return next(_quantizers(analysis, y), None) is not None
+
+
+def borders_signed_codes(analysis: GraphAnalysis, patch: Patch) -> bool:
+    """Whether it works on real numbers that come from int8 codes or go to them, from opset 21 on.
+
+    There, onnxruntime fails to load a model if it moves such a conversion across a Transpose or a
+    Reshape. Which ones it moves depends on every node nearby, so those must stay as they are.
+    """
+    if analysis.opset < _TYPED_QUANTIZE_OPSET or all(value.dtype in BYTES for value in patch):
+        return False
+    reads = (part for part in parts_of(patch.values()) if isinstance(part, ir.Value))
+    sources = (_source(value, "DequantizeLinear", through=_TRANSPARENT) for value in reads)
+    codes = [operands(node)[0] for node in sources if node is not None]
+    codes += [node.outputs[0] for value in patch for node in _quantizers(analysis, value)]
+    return any(v.dtype == ir.DataType.INT8 and v not in analysis.constants for v in codes)
+
+
+def _quantizers(analysis: GraphAnalysis, y: ir.Value) -> Iterator[ir.Node]:
     values = [y]
     for _ in range(_MAX_DISTANCE):
-        if any(analysis.users(value, "QuantizeLinear") for value in values):
-            return True
+        for value in values:
+            yield from analysis.users(value, "QuantizeLinear")
         readers = {n for v in values for n in analysis.users(v, *_TRANSPARENT, "Clip", "Relu")}
-        values = [node.outputs[0] for node in readers]
-    return False
+        if not (values := [node.outputs[0] for node in readers]):
+            return
 
 
 def has_dilated_average(analysis: GraphAnalysis) -> bool:

@@ -9,7 +9,6 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from poolsmith.rewrite.analysis.proofs import kernel_fits
-from poolsmith.rewrite.ort_quirks.pool_fusions import is_dequantized, is_requantized
 from poolsmith.rewrite.patches import stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.spelling import over_axes
@@ -26,8 +25,6 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     if anchor.indices or anchor.dtype != ir.DataType.FLOAT:
         return
     require(kernel_fits(spec), Reason.SHORT_INPUT)  # The vector code crashes on such an input.
-    is_quantized = is_dequantized(anchor.x) or is_requantized(analysis, anchor.y)
-    require(not is_quantized, Reason.INVITES_FUSION)
     batch, channels, length = spec.input_shape
     row = replace(
         spec, input_shape=(batch, channels, 1, length), windows=(Window(1), *spec.windows)
