@@ -41,7 +41,16 @@ def rounded_row(mean):
     )
 
 
+def deep(dtype):
+    """In float16, its outputs gather several times the error that one layer may have."""
+    layers = (f"m{i} = MatMul(t{i}, w{i}) t{i + 1} = Sin(m{i})" for i in range(12))
+    weights = {f"w{i}": normal(32, 32, seed=i).astype(dtype) for i in range(12)}
+    first = f"t0 = Cast<to = {10 if dtype is np.float16 else 1}>(x)"
+    return chain(first, *layers, "y = Cast<to = 1>(t12)", x="float[8, 32]", **weights)
+
+
 PAIRS = {
+    "deep in float16": (deep(np.float32), deep(np.float16)),
     "the same model": (cnn(), cnn()),
     "renamed": (cnn(), anonymous(cnn())),
     "converted": (cnn(), convert(cnn())),
@@ -102,6 +111,10 @@ def test_the_tie_really_flips_and_the_result_says_so():
     result = verify(*PAIRS["ArgMax near a tie"])
     assert result.max_error == 1
     assert "rounding" in result.notes[0]
+
+
+def test_float16_really_adds_up():
+    assert verify(*PAIRS["deep in float16"]).outputs[0].excess > 1
 
 
 def test_a_tolerance_of_the_users_replaces_ours():

@@ -14,7 +14,7 @@ from onnx_ir.passes.common import InlinePass
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.traversal import subgraphs_of
-from poolsmith.specs import Array
+from poolsmith.verifier.arbiter.rounding import FLOATS, Rounding
 from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES
 from poolsmith.verifier.compare.types import MOVERS, output_scale_index
 from poolsmith.verifier.model_under_test import (
@@ -25,40 +25,7 @@ from poolsmith.verifier.model_under_test import (
     named_outputs_of,
 )
 
-_ROUND_ALIKE = MOVERS | frozenset(
-    {"Abs", "Add", "Cast", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "Pad", "Relu", "Round"}
-    | {"ArgMax", "ArgMin", "GlobalMaxPool", "Hardmax", "MaxPool", "ReduceMax", "ReduceMin", "TopK"}
-    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign", "Sub", "Where"}
-    | {"CastLike", "Mod", "NonZero", "QuantizeLinear", "Shape", "Size", "Unique"}
-)
-"""Every implementation of these gives the same bits, so that even a tie has one right answer."""
 _NEED_OWN_TYPE = frozenset({"BitCast", "CastLike", "RandomNormalLike", "RandomUniformLike"})
-_SCALE_ERROR = 2e-4
-"""A code may be off by one only if so small a change of its scale would round it the other way."""
-_SCRAMBLE = 2**30 * (1 + 5**0.5)
-_FLOATS = {dtype.numpy(): dtype for dtype in RELATIVE_TOLERANCES}
-
-
-class Rounding:
-    """Errors of up to `ulps` in the operands of each node. Negative `ulps` mirror them."""
-
-    def __init__(self, ulps: float, seed: int) -> None:
-        self._ulps = ulps
-        self._rng = np.random.default_rng(seed)
-
-    def of_operand(self, x: Array, own: np.dtype[Any]) -> Array:
-        """Equal values stay equal, and zeros stay zeros."""
-        # Narrower types are summed in float32, so they round about once however long the sum.
-        ulps = self._ulps if own.itemsize > 2 else np.sign(self._ulps)
-        step = ulps * 2.0 ** -_FLOATS[own].mantissa_bitwidth * self._rng.choice([-1, 1])
-        scrambled = x * (_SCRAMBLE * self._rng.uniform(1, 2))
-        moved = x + np.abs(x) * (scrambled - np.floor(scrambled) + 1) * (step / 2)
-        return np.where(np.abs(moved) <= _FLOATS[own].max, moved, x)
-
-    def of_scale(self, scale: Array) -> Array:
-        return np.asarray(
-            scale * (1 + _SCALE_ERROR * np.sign(self._ulps) * self._rng.choice([-1, 1]))
-        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +37,7 @@ class _Tensor:
 
     @classmethod
     def of(cls, data: Any, varies: bool) -> "_Tensor":
-        is_float = isinstance(data, np.ndarray) and data.dtype in _FLOATS
+        is_float = isinstance(data, np.ndarray) and data.dtype in FLOATS
         return cls(data, data.dtype if is_float else None, varies)
 
     def to(self, *, wide: bool) -> Any:
@@ -201,11 +168,10 @@ def _rounded(
     node: ir.Node, operands: Mapping[ir.Value, _Tensor], rounding: Rounding
 ) -> dict[ir.Value, _Tensor]:
     moved = dict(operands)
-    if node.op_type not in _ROUND_ALIKE and not subgraphs_of(node):
-        for value, tensor in operands.items():
-            if tensor.varies and tensor.own is not None:
-                data = rounding.of_operand(tensor.to(wide=True), tensor.own)
-                moved[value] = replace(tensor, data=data)
+    for value, tensor in operands.items():
+        if tensor.varies and tensor.own is not None and rounding.reaches(node, tensor.own):
+            data = rounding.of_operand(tensor.to(wide=True), tensor.own)
+            moved[value] = replace(tensor, data=data)
     if (index := output_scale_index(node)) is not None and (scale := node.inputs[index]):
         moved[scale] = replace(moved[scale], data=rounding.of_scale(moved[scale].to(wide=True)))
     return moved

@@ -1,6 +1,6 @@
 """A result is excused only if it is about as close to float64 as the model's own can be."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from math import inf
 from typing import Any
@@ -10,9 +10,11 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.specs import Array
-from poolsmith.verifier.arbiter.float64 import Float64, Rounding
+from poolsmith.verifier.arbiter.float64 import Float64
+from poolsmith.verifier.arbiter.rounding import Rounding
 from poolsmith.verifier.compare.outputs import Key, Outputs, named_outputs
 from poolsmith.verifier.compare.tensors import DEFAULT_TOLERANCE, compare, errors_of, is_float
+from poolsmith.verifier.compare.types import coarsest
 from poolsmith.verifier.model_under_test import GraphSlice
 
 Witness = Callable[[], Outputs]
@@ -42,9 +44,10 @@ class Arbiter:
         flips early changes everything after it. A part is judged value by value."""
 
         @cache
-        def compute(ulps: float, seed: int) -> Outputs:
+        def compute(ulps: float, seed: int, dtype: ir.DataType | None) -> Outputs:
+            rounding = Rounding(ulps, seed, dtype) if ulps else None
             try:
-                results = float64.run(part, tensors, Rounding(ulps, seed) if ulps else None)
+                results = float64.run(part, tensors, rounding)
             except PoolsmithError:
                 return {}
             return named_outputs(part.outputs, results)
@@ -54,7 +57,7 @@ class Arbiter:
     @cached_property
     def exact(self) -> Outputs:
         """Empty if the part cannot be run a node at a time."""
-        return self._compute(0, 0)
+        return self._compute(0, 0, None)
 
     def distance(self, key: Key, result: Array) -> float:
         return compare(self.exact[key], result).max_error if key in self.exact else inf
@@ -63,7 +66,7 @@ class Arbiter:
         self,
         key: Key,
         result: Array,
-        types: Iterable[ir.DataType] = (),
+        types: Collection[ir.DataType] = (),
         witnesses: Iterable[Witness] = (),
         reference: Array | None = None,
     ) -> bool:
@@ -80,7 +83,7 @@ class Arbiter:
             return False
         allowed = np.nan_to_num(DEFAULT_TOLERANCE.allowed(right, types), posinf=0)
         noise = np.zeros(exact.shape)
-        for rounded in self._roundings(key, is_float(result), witnesses):
+        for rounded in self._roundings(key, is_float(result), coarsest(types), witnesses):
             if rounded is not None and rounded.shape == exact.shape:
                 noise = np.maximum(noise, np.nan_to_num(errors_of(exact, rounded), posinf=0))
                 if (_is_like if self._whole else _is_within)(errors, noise, allowed):
@@ -88,11 +91,11 @@ class Arbiter:
         return False
 
     def _roundings(
-        self, key: Key, is_real: bool, witnesses: Iterable[Witness]
+        self, key: Key, is_real: bool, dtype: ir.DataType | None, witnesses: Iterable[Witness]
     ) -> Iterator[Array | None]:
         yield from (witness().get(key) for witness in witnesses)
         ulps = _ULPS_OF_CHOICES if not is_real else _ULPS_OF_MODELS if self._whole else _ULPS
-        yield from (self._compute(sign * ulps, seed).get(key) for sign, seed in _DRAWS)
+        yield from (self._compute(sign * ulps, seed, dtype).get(key) for sign, seed in _DRAWS)
 
 
 def _is_within(errors: Array, noise: Array, allowed: Array) -> bool:

@@ -91,7 +91,10 @@ class Checker(ABC):
         """Unless `closely`, the outputs alone decide."""
         if run.refusal:
             self.latest = {}
-            return self._refused(run)
+            if run.sample.edge and self.narrower:
+                self.warn(run, "B fails to run", f"B computes in {self.narrower}")
+                return None
+            return self._refused(run) if closely else Checker._refused(self, run)
         if run.sample.edge:
             actual = {k: as_on_edge(run.expected.get(k, x), x) for k, x in run.actual.items()}
             run = replace(run, actual=actual)

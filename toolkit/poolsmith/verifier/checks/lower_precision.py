@@ -54,6 +54,10 @@ class LowerPrecision(TwoModels):
         traced = len(self._judged)
         return replace(result, samples_traced=traced, precision=report, notes=tuple(notes))
 
+    def _refused(self, run: Run) -> Fault:
+        """Its layers can still be judged, each on its own."""
+        return self._layer_fault(run.sample, run.feeds) or super()._refused(run)
+
     def _decide(self, run: Run, differing: Differing) -> Fault | None:
         has_time = self._layer_seconds < _SECONDS_FOR_LAYERS
         fault = self._layer_fault(run.sample, run.feeds) if differing or has_time else None

@@ -191,7 +191,7 @@ class SameFunction(TwoModels):
 
 def _first_fault(trace: Trace, *, outputs_differ: bool) -> Origin | None:
     for origin in trace.origins:
-        is_clear = origin.excess >= _CLEAR_EXCESS
+        is_clear = origin.excess >= _CLEAR_EXCESS and not origin.is_only_fill
         if (origin.reaches_output and (outputs_differ or is_clear)) or (origin.fades and is_clear):
             return origin
     return None
