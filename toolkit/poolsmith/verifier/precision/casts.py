@@ -1,4 +1,4 @@
-"""Casts that let a copy in a narrow float type run on A's inputs, on any CPU."""
+"""Casts that let a model in a narrow float type, or a part of it, run on float32 on any CPU."""
 
 from collections.abc import Mapping
 
@@ -7,6 +7,8 @@ import onnx_ir as ir
 
 from poolsmith.graph import copy_model, infer_shapes, required_inputs
 from poolsmith.graph.traversal import subgraphs_of
+from poolsmith.specs import Array
+from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, Tensors, by_name
 
 NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
@@ -17,12 +19,31 @@ def runnable_copy(a: ir.Model, b: ir.Model) -> ir.Model:
     """B with A's float types at its inputs and outputs, and its bfloat16 nodes emulated."""
     model = copy_model(b)
     infer_shapes(model)
-    compute_in_float32(model, ir.DataType.BFLOAT16)
-    widen_interface(model, {v.name: v.dtype for v in (*a.graph.inputs, *a.graph.outputs)})
+    _compute_in_float32(model, ir.DataType.BFLOAT16)
+    _widen_interface(model, {v.name: v.dtype for v in (*a.graph.inputs, *a.graph.outputs)})
     return model
 
 
-def widen_interface(model: ir.Model, types: Mapping[str | None, ir.DataType | None]) -> None:
+def compute(tested: ModelUnderTest, region: GraphSlice, tensors: Tensors) -> list[Array]:
+    """Narrow floats go in and come out as float32."""
+    model = tested.extract(region, tensors)
+    for value, original in zip(model.graph.inputs, region.inputs, strict=True):
+        if original.dtype in NARROW_FLOATS:
+            value.type = ir.TensorType(original.dtype)
+    _compute_in_float32(model, ir.DataType.FLOAT16)
+    _widen_interface(model, {})
+    results = tested.open(model, native=False)(by_name(region.inputs, tensors))
+    return [np.asarray(result) for result in results]
+
+
+def constant(tested: ModelUnderTest, value: ir.Value) -> Array:
+    """A weight, or a value that follows from the weights alone."""
+    if (stored := ir.convenience.get_const_tensor(value)) is None:
+        return compute(tested, tested.region([value], ()), {})[0]
+    return stored.numpy().astype(np.float32) if stored.dtype in NARROW_FLOATS else stored.numpy()
+
+
+def _widen_interface(model: ir.Model, types: Mapping[str | None, ir.DataType | None]) -> None:
     """Gives narrow inputs and outputs the wide `types` of their names, or float32, in place."""
     for value in [*required_inputs(model), *model.graph.outputs]:
         wide = types.get(value.name) or ir.DataType.FLOAT
@@ -34,7 +55,7 @@ def widen_interface(model: ir.Model, types: Mapping[str | None, ir.DataType | No
             _widen_output(model.graph, value, wide)
 
 
-def compute_in_float32(model: ir.Model, narrow: ir.DataType) -> None:
+def _compute_in_float32(model: ir.Model, narrow: ir.DataType) -> None:
     """Has each node of the narrow type compute in float32 and round its results, in place.
 
     onnxruntime has few such kernels for a CPU, and they differ from one CPU to the next.

@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import other_operand, producer
 from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.precision.casts import constant
 from poolsmith.verifier.precision.codings import IntegerCoding
-from poolsmith.verifier.precision.regions import constant
 
 INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 """They give int32 sums, which a Cast and a Mul turn into real numbers."""

@@ -10,11 +10,10 @@ import onnx_ir as ir
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.tensors import typical_magnitude
 from poolsmith.verifier.model_under_test import Tensors, by_name
-from poolsmith.verifier.precision.casts import NARROW_FLOATS
+from poolsmith.verifier.precision.casts import NARROW_FLOATS, compute
 from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.layers import Layer, LayerPlan, Side
 from poolsmith.verifier.precision.quantizers import is_quantized, written_coding
-from poolsmith.verifier.precision.regions import compute
 from poolsmith.verifier.precision.weights import Weight, with_noise
 
 _FLOAT32_NOISE = 3e-5

@@ -8,12 +8,11 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.specs import Array
-from poolsmith.verifier.precision.casts import NARROW_FLOATS
+from poolsmith.verifier.precision.casts import NARROW_FLOATS, constant
 from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.detection import FLOAT_TYPES
 from poolsmith.verifier.precision.layers import Layer, Side
 from poolsmith.verifier.precision.quantizers import data_operands, read_coding
-from poolsmith.verifier.precision.regions import constant
 from poolsmith.verifier.precision_result import Precision
 
 _FEWEST_LEVELS = 60
