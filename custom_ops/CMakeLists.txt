@@ -41,13 +41,15 @@ else()
 endif()
 
 file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.cc)
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
+file(GLOB region_sources CONFIGURE_DEPENDS region/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 file(GLOB ort_sources CONFIGURE_DEPENDS ort/*.cc)
 
 set_source_files_properties(kernels/integer_passes.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 add_library(plan OBJECT ${plan_sources})
-set(objects $<TARGET_OBJECTS:plan>)
+add_library(region OBJECT ${region_sources})
+set(objects $<TARGET_OBJECTS:plan> $<TARGET_OBJECTS:region>)
 
 include(cmake/instruction_sets.cmake)
 add_instruction_set(baseline)

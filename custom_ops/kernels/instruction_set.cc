@@ -21,6 +21,6 @@ constexpr char kName[] = "portable";
 extern constexpr InstructionSet kInstructionSet{
     kName,
     {kPoolTable, kArgmaxTable, kReduceTable, kMomentsTable, kMaskedMeanTable, kSimilarityTable,
-     kSelectTable}};
+     kSelectTable, kRegionTable}};
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -13,6 +13,7 @@ extern const Table<MomentsJob> kMomentsTable;
 extern const Table<MaskedMeanJob> kMaskedMeanTable;
 extern const Table<SimilarityJob> kSimilarityTable;
 extern const Table<SelectJob> kSelectTable;
+extern const Table<region::Job> kRegionTable;
 
 // The pool and reduce tables hand work to each other: runs up to this length are the pool table's.
 constexpr int64_t kMaxShortRun = kLanes<float> / 2;

@@ -19,7 +19,7 @@ namespace poolsmith::ort {
 
 constexpr uint32_t kApiVersion = 18;
 constexpr int kInvalidArgument = 2;
-constexpr int kRequired = 0;
+constexpr int kRequired = 0, kVariadic = 2;
 constexpr int kDefaultMemory = 0;
 
 struct CustomOp;
@@ -50,6 +50,8 @@ struct CustomOp;
     size_t*)                                                                                       \
   X(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*,         \
     int64_t*, size_t*)                                                                             \
+  X(230, KernelInfo_GetInputCount, OrtStatus*, const OrtKernelInfo*, size_t*)                      \
+  X(231, KernelInfo_GetOutputCount, OrtStatus*, const OrtKernelInfo*, size_t*)                     \
   X(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*)           \
   X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t),  \
     size_t, size_t, void*)
@@ -89,8 +91,10 @@ struct CustomOp {
   int (*GetInputCharacteristic)(const CustomOp*, size_t);
   int (*GetOutputCharacteristic)(const CustomOp*, size_t);
   int (*GetInputMemoryType)(const CustomOp*, size_t);
-  Slot GetVariadicInputMinArity, GetVariadicInputHomogeneity;
-  Slot GetVariadicOutputMinArity, GetVariadicOutputHomogeneity;
+  int (*GetVariadicInputMinArity)(const CustomOp*);
+  int (*GetVariadicInputHomogeneity)(const CustomOp*);
+  int (*GetVariadicOutputMinArity)(const CustomOp*);
+  int (*GetVariadicOutputHomogeneity)(const CustomOp*);
   OrtStatus* (*CreateKernelV2)(const CustomOp*, const Slot*, const OrtKernelInfo*, void**);
   OrtStatus* (*KernelComputeV2)(void*, OrtKernelContext*);
   Slot InferOutputShapeFn;  // It would write unknown sizes back as -1.

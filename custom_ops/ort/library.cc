@@ -41,8 +41,14 @@ class Operator : public CustomOp {
     };
     GetInputTypeCount = [](const CustomOp* op) { return of(op).signature_.inputs.size(); };
     GetOutputTypeCount = [](const CustomOp* op) { return of(op).outputs_.size(); };
-    GetInputCharacteristic =
-        GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
+    GetInputCharacteristic = [](const CustomOp* op, size_t i) {
+      return of(op).signature_.inputs[i] == kAnyTypes ? kVariadic : kRequired;
+    };
+    GetOutputCharacteristic = [](const CustomOp* op, size_t i) {
+      return of(op).outputs_[i] == kAnyTypes ? kVariadic : kRequired;
+    };
+    GetVariadicInputMinArity = GetVariadicOutputMinArity = [](const CustomOp*) { return 1; };
+    GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](const CustomOp*) { return 0; };
     GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
     CreateKernelV2 = create;
     KernelComputeV2 = compute;

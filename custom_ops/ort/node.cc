@@ -93,10 +93,26 @@ std::vector<int64_t> Attributes::integers(const char* name) const {
   return values;
 }
 
+size_t Attributes::input_count() const {
+  size_t count;
+  check(api_, api_.KernelInfo_GetInputCount(info_, &count));
+  return count;
+}
+
+size_t Attributes::output_count() const {
+  size_t count;
+  check(api_, api_.KernelInfo_GetOutputCount(info_, &count));
+  return count;
+}
+
 Tensor Call::input(size_t index) const {
   const OrtValue* value = nullptr;
   check(api_, api_.KernelContext_GetInput(context_, index, &value));
   if (!value) throw Error("input " + std::to_string(index) + " is missing");
+  return tensor_of(value);
+}
+
+Tensor Call::tensor_of(const OrtValue* value) const {
   OrtTensorTypeAndShapeInfo* info;
   check(api_, api_.GetTensorTypeAndShape(value, &info));
   const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
@@ -121,14 +137,25 @@ float Call::scalar(size_t index, const char* name) const {
   return *static_cast<const float*>(one_element(input(index), name));
 }
 
-Output Call::output(size_t index, const Shape& shape) const {
-  Output output{output_types_[index]};
-  if (kernel_name_) return output;
+OrtValue* Call::allocate(size_t index, const Shape& shape) const {
   OrtValue* value = nullptr;
   check(api_, api_.KernelContext_GetOutput(context_, index, shape.sizes, shape.rank, &value));
   if (!value) throw Error("output " + std::to_string(index) + " is missing");
-  check(api_, api_.GetTensorMutableData(value, &output.data));
+  return value;
+}
+
+Output Call::output(size_t index, const Shape& shape) const {
+  Output output{output_types_[index]};
+  if (!kernel_name_) check(api_, api_.GetTensorMutableData(allocate(index, shape), &output.data));
   return output;
+}
+
+Output Call::output_of_type(size_t index, const Shape& shape, DType type) const {
+  if (kernel_name_) return {type};
+  const Tensor tensor = tensor_of(allocate(index, shape));
+  if (tensor.type != type)
+    throw Error("output " + std::to_string(index) + " is declared with the wrong type");
+  return {type, const_cast<void*>(tensor.data)};
 }
 
 void Call::read_quantization(Operands& job) const {

@@ -25,6 +25,9 @@ class Attributes {
   std::string text(const char* name) const;
   std::vector<int64_t> integers(const char* name) const;
 
+  size_t input_count() const;
+  size_t output_count() const;
+
  private:
   void require_absent(const char* name, const char* expected) const;
 
@@ -57,6 +60,8 @@ class Call {
   // A float32 input of one element.
   float scalar(size_t index, const char* name) const;
   Output output(size_t index, const Shape& shape) const;
+  // For an operator whose signature leaves the type to the model, which may say otherwise.
+  Output output_of_type(size_t index, const Shape& shape, DType type) const;
 
   // Reads the scales and zero points of an operator that has them, as inputs 1 to 4.
   void read_quantization(Operands& job) const;
@@ -72,6 +77,8 @@ class Call {
   }
 
  private:
+  Tensor tensor_of(const OrtValue* value) const;
+  OrtValue* allocate(size_t index, const Shape& shape) const;
   Threads threads() const;
 
   const Api& api_;

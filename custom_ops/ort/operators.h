@@ -53,4 +53,7 @@ Compute normalize(const Attributes&, Form);
 Compute affine_normalize(const Attributes&, Form);
 Compute masked_mean(const Attributes&, Form);
 
+// regions.cc
+Compute fused_region(const Attributes&, Form);
+
 }  // namespace poolsmith::ort

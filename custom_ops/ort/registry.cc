@@ -1,5 +1,7 @@
 #include "ort/registry.h"
 
+#include "region/program.h"
+
 namespace poolsmith::ort {
 namespace {
 
@@ -108,6 +110,9 @@ std::vector<Signature> all_signatures() {
   plain("ReduceLogSumExp", numbers, reduction(ReduceKind::kLogSumExp));
   quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
   add_native_names(all);
+  // Each structure of region needs a name for its stock body, and we cannot see the model.
+  for (int slot = 0; slot < region::kSlots; ++slot)
+    all.push_back({"Region" + std::to_string(slot), {kAnyTypes}, {kAnyTypes}, fused_region});
   return all;
 }
 

@@ -5,6 +5,9 @@
 
 namespace poolsmith::ort {
 
+// As the only input or output of a signature: one or more tensors, each of any type.
+constexpr DType kAnyTypes{0};
+
 // One operator for one choice of element types.
 struct Signature {
   std::string name;

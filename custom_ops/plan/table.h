@@ -10,6 +10,10 @@
 
 namespace poolsmith {
 
+namespace region {
+struct Job;
+}
+
 template <class Job>
 struct Row {
   const char* name;
@@ -41,9 +45,10 @@ class Table {
   const Row<Job>*begin_, *end_;
 };
 
-using Tables = std::tuple<const Table<PoolJob>&, const Table<ArgmaxJob>&, const Table<ReduceJob>&,
-                          const Table<MomentsJob>&, const Table<MaskedMeanJob>&,
-                          const Table<SimilarityJob>&, const Table<SelectJob>&>;
+using Tables =
+    std::tuple<const Table<PoolJob>&, const Table<ArgmaxJob>&, const Table<ReduceJob>&,
+               const Table<MomentsJob>&, const Table<MaskedMeanJob>&, const Table<SimilarityJob>&,
+               const Table<SelectJob>&, const Table<region::Job>&>;
 
 struct InstructionSet {
   const char* name;

@@ -53,6 +53,10 @@ SAME_CALLBACK(KernelDestroy)
 SAME_CALLBACK(GetInputCharacteristic)
 SAME_CALLBACK(GetOutputCharacteristic)
 SAME_CALLBACK(GetInputMemoryType)
+SAME_CALLBACK(GetVariadicInputMinArity)
+SAME_CALLBACK(GetVariadicInputHomogeneity)
+SAME_CALLBACK(GetVariadicOutputMinArity)
+SAME_CALLBACK(GetVariadicOutputHomogeneity)
 SAME_CALLBACK(CreateKernelV2)
 SAME_CALLBACK(KernelComputeV2)
 SAME_PLACE(OrtCustomOp, ours::CustomOp, ReleaseAliasMap)
@@ -60,4 +64,5 @@ SAME_PLACE(OrtCustomOp, ours::CustomOp, ReleaseAliasMap)
 static_assert(ours::kApiVersion <= ORT_API_VERSION);
 static_assert(ours::kInvalidArgument == ORT_INVALID_ARGUMENT);
 static_assert(ours::kRequired == INPUT_OUTPUT_REQUIRED);
+static_assert(ours::kVariadic == INPUT_OUTPUT_VARIADIC);
 static_assert(ours::kDefaultMemory == OrtMemTypeDefault);

@@ -1,0 +1,108 @@
+// The elementwise primitives of a region, and the loop that takes one over a tile.
+#pragma once
+
+#include "region/primitives.h"
+#include "simd/elementary.h"
+#include "simd/memory.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+// Truth values are 0 and 1.
+namespace maps {
+
+using V = Vec<float>;
+using elementary::erf, elementary::exp, elementary::floor, elementary::gelu, elementary::pow,
+    elementary::round, elementary::sigmoid, elementary::softplus, elementary::tanh;
+using POOLSMITH_TARGET::abs, POOLSMITH_TARGET::log, POOLSMITH_TARGET::sqrt;
+
+POOLSMITH_INLINE V truth(Mask<V> mask) { return mask ? splat(1.0f) : V{}; }
+
+POOLSMITH_INLINE V neg(V x) { return -x; }
+POOLSMITH_INLINE V is_nan(V x) { return truth(x != x); }
+POOLSMITH_INLINE V round_to_half(V x) { return from_half(to_half(x)); }
+POOLSMITH_INLINE V silu(V x) { return x * sigmoid(x); }
+POOLSMITH_INLINE V sin(V x) { return elementary::sine<0>(x); }
+POOLSMITH_INLINE V cos(V x) { return elementary::sine<1>(x); }
+POOLSMITH_INLINE V add(V a, V b) { return a + b; }
+POOLSMITH_INLINE V sub(V a, V b) { return a - b; }
+POOLSMITH_INLINE V mul(V a, V b) { return a * b; }
+POOLSMITH_INLINE V div(V a, V b) { return a / b; }
+POOLSMITH_INLINE V max(V a, V b) { return a != a ? a : POOLSMITH_TARGET::max(a, b); }
+POOLSMITH_INLINE V min(V a, V b) { return a != a ? a : POOLSMITH_TARGET::min(a, b); }
+POOLSMITH_INLINE V prelu(V x, V slope) { return x > 0 ? x : x * slope; }
+POOLSMITH_INLINE V less(V a, V b) { return truth(a < b); }
+POOLSMITH_INLINE V less_or_equal(V a, V b) { return truth(a <= b); }
+POOLSMITH_INLINE V equal(V a, V b) { return truth(a == b); }
+POOLSMITH_INLINE V replace_nan(V x, V other) { return x != x ? other : x; }
+POOLSMITH_INLINE V exp_from_peak(V x, V peak) { return elementary::decay(x - peak); }
+POOLSMITH_INLINE V where(V condition, V a, V b) { return condition != 0 ? a : b; }
+POOLSMITH_INLINE V mul_add(V a, V b, V c) { return a * b + c; }
+POOLSMITH_INLINE V sub_mul(V a, V b, V c) { return (a - b) * c; }
+
+}  // namespace maps
+
+// One operand along one row: a run of floats, or one that stands for the whole row.
+template <bool kVaries>
+struct MapOperand {
+  const float* data;
+  Vec<float> same;
+
+  POOLSMITH_INLINE MapOperand(const region::Strip& strip, int64_t row)
+      : data(static_cast<const float*>(strip.data) + row * strip.row_stride),
+        same(kVaries ? Vec<float>{} : splat(*data)) {}
+
+  template <class At>
+  POOLSMITH_INLINE Vec<float> load(int64_t column, At at) const {
+    if constexpr (kVaries) return at.load(data + column);
+    return same;
+  }
+};
+
+// Bit i of kVarying says whether operand i varies along a row.
+template <class Function, int kVarying>
+void map_rows(region::Strip y, region::Strip a, region::Strip b, region::Strip c,
+              region::Extent extent) {
+  constexpr int L = kLanes<float>;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const MapOperand<(kVarying & 1) != 0> first(a, row);
+    const MapOperand<(kVarying & 2) != 0> second(b, row);
+    const MapOperand<(kVarying & 4) != 0> third(c, row);
+    float* const to = static_cast<float*>(y.data) + row * y.row_stride;
+    const auto result = [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+      return Function::of(first.load(i, at), second.load(i, at), third.load(i, at));
+    };
+    // Two vectors at a time hide the latency of a long chain, and the cost of a short loop.
+    int64_t i = 0;
+    for (; i + 2 * L <= extent.columns; i += 2 * L) {
+      const Vec<float> early = result(i, Whole{}), late = result(i + L, Whole{});
+      Whole::store(to + i, early);
+      Whole::store(to + i + L, late);
+    }
+    for (; i < extent.columns; i += L) {
+      const Partial at{static_cast<int>(std::min<int64_t>(L, extent.columns - i))};
+      at.store(to + i, result(i, at));
+    }
+  }
+}
+
+inline bool is_one_run(const region::Strip& strip, region::Extent extent) {
+  return strip.row_stride == strip.column_stride * extent.columns;
+}
+
+// A function of fewer than three operands is given its last one again.
+template <class Function>
+void map_tile(const region::Strip& y, const region::Strip& a, const region::Strip& b,
+              const region::Strip& c, region::Extent extent) {
+  if (is_one_run(y, extent) && is_one_run(a, extent) && is_one_run(b, extent) &&
+      is_one_run(c, extent)) {
+    extent = {1, extent.rows * extent.columns};
+  }
+  constexpr int kAll = (1 << Function::kOperands) - 1;
+  const int varying = (a.column_stride | b.column_stride << 1 | c.column_stride << 2) & kAll;
+  // If none varies there is one column, which any form can read.
+  unroll<kAll>([&](auto form) {
+    if (form + 1 == (varying ? varying : kAll)) map_rows<Function, form + 1>(y, a, b, c, extent);
+  });
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,0 +1,98 @@
+// Copies a tile between float32 and a tensor's own type and strides.
+#pragma once
+
+#include "region/primitives.h"
+#include "simd/convert.h"
+#include "simd/shuffle.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+template <class To, class From, class Convert>
+void move_cells(region::Strip y, region::Strip x, region::Extent extent, const Convert& convert) {
+  constexpr int L = kLanes<float>;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const From* from = static_cast<const From*>(x.data) + row * x.row_stride;
+    To* to = static_cast<To*>(y.data) + row * y.row_stride;
+    if (x.column_stride == 1 && y.column_stride == 1) {
+      sweep<L>(extent.columns, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+        at.store(to + i, convert(at.template load_lanes<L>(from + i)));
+      });
+    } else if (x.column_stride == 0 && y.column_stride == 1) {
+      fill(to, extent.columns, convert(*from - Vec<From, L>{})[0]);
+    } else {
+      for (int64_t i = 0; i < extent.columns; ++i)
+        to[i * y.column_stride] = convert(from[i * x.column_stride] - Vec<From, L>{})[0];
+    }
+  }
+}
+
+// For an `x` whose rows lie side by side, and a `y` whose columns do.
+inline void move_transposed(region::Strip y, region::Strip x, region::Extent extent) {
+  constexpr int L = kLanes<float>;
+  const auto left = [](int64_t count) { return static_cast<int>(std::min<int64_t>(count, L)); };
+  for (int64_t row = 0; row < extent.rows; row += L) {
+    for (int64_t column = 0; column < extent.columns; column += L) {
+      const Partial rows{left(extent.rows - row)}, columns{left(extent.columns - column)};
+      const float* from = static_cast<const float*>(x.data) + column * x.column_stride + row;
+      float* to = static_cast<float*>(y.data) + row * y.row_stride + column;
+      Vec<float> square[L];
+      unroll<L>([&](int i) POOLSMITH_INLINE_LAMBDA {
+        square[i] = i < columns.count ? rows.load(from + i * x.column_stride) : Vec<float>{};
+      });
+      transpose(square);
+      unroll<L>([&](int i) POOLSMITH_INLINE_LAMBDA {
+        if (i < rows.count) columns.store(to + i * y.row_stride, square[i]);
+      });
+    }
+  }
+}
+
+inline void move_floats(const region::Strip& y, const region::Strip& x, region::Extent extent) {
+  const auto turned = [](const region::Strip& s) {
+    return region::Strip{s.data, s.column_stride, s.row_stride};
+  };
+  if (x.column_stride > 1 && x.row_stride == 1 && y.column_stride == 1)
+    return move_transposed(y, x, extent);
+  if (y.column_stride > 1 && y.row_stride == 1 && x.column_stride == 1)
+    return move_transposed(turned(y), turned(x), {extent.columns, extent.rows});
+  // As integers, for an index's bits would be a subnormal float.
+  move_cells<uint32_t, uint32_t>(y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA { return v; });
+}
+
+inline void move_tile(const region::Strip& y, DType y_type, const region::Strip& x, DType x_type,
+                      region::Extent extent) {
+  const auto to_float = [](auto v) POOLSMITH_INLINE_LAMBDA { return convert<float>(v); };
+  if (y_type == DType::kFloat) {
+    switch (x_type) {
+      case DType::kFloat:
+        return move_floats(y, x, extent);
+      case DType::kHalf:
+        return move_cells<float, uint16_t>(
+            y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA { return from_half(v); });
+      case DType::kBool:
+        return move_cells<float, uint8_t>(y, x, extent, to_float);
+      case DType::kInt32:
+        return move_cells<float, int32_t>(y, x, extent, to_float);
+      case DType::kInt64:
+        return move_cells<float, int64_t>(y, x, extent, to_float);
+      default:
+        refuse_type(x_type);
+    }
+  }
+  switch (y_type) {
+    case DType::kHalf:
+      return move_cells<uint16_t, float>(y, x, extent,
+                                         [](auto v) POOLSMITH_INLINE_LAMBDA { return to_half(v); });
+    case DType::kBool:
+      return move_cells<uint8_t, float>(y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA {
+        return convert<uint8_t>((v != 0) & 1);
+      });
+    case DType::kInt64:
+      return move_cells<int64_t, int32_t>(
+          y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA { return convert<int64_t>(v); });
+    default:
+      refuse_type(y_type);
+  }
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET

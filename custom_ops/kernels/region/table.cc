@@ -1,0 +1,43 @@
+// The primitives of a fused region, compiled for one instruction set.
+#include "kernels/region/folds.h"
+#include "kernels/region/moves.h"
+#include "kernels/tables.h"
+#include "region/plan.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+namespace {
+
+#define POOLSMITH_CALL_1(name) maps::name(a)
+#define POOLSMITH_CALL_2(name) maps::name(a, b)
+#define POOLSMITH_CALL_3(name) maps::name(a, b, c)
+#define POOLSMITH_FUNCTION(name, operands, ...)                               \
+  struct name##_function {                                                    \
+    static constexpr int kOperands = operands;                                \
+    static POOLSMITH_INLINE maps::V of(maps::V a, [[maybe_unused]] maps::V b, \
+                                       [[maybe_unused]] maps::V c) {          \
+      return POOLSMITH_CALL_##operands(name);                                 \
+    }                                                                         \
+  };
+POOLSMITH_MAPS(POOLSMITH_FUNCTION)
+
+#define POOLSMITH_MAP(name, ...) map_tile<name##_function>,
+constexpr region::Kernels::Map kMapKernels[] = {POOLSMITH_MAPS(POOLSMITH_MAP)};
+
+#define POOLSMITH_FOLD(name, ...) {fold_tile<folds::name>, merge_parts<folds::name>},
+constexpr region::Kernels::Fold kFoldKernels[] = {POOLSMITH_FOLDS(POOLSMITH_FOLD)};
+
+bool run(const region::Job& job, const Threads& threads) {
+  job.plan.run({kMapKernels, kFoldKernels, move_tile}, job.tensors, threads);
+  return true;
+}
+
+constexpr Row<region::Job> kRegionRows[] = {
+    {"region", [](const region::Job& job) { return job.plan.is_fused(); }, run},
+    {"region_node_by_node", always, run},
+};
+
+}  // namespace
+
+constexpr Table<region::Job> kRegionTable{kRegionRows};
+
+}  // namespace poolsmith::POOLSMITH_TARGET

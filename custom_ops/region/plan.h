@@ -1,0 +1,35 @@
+// All that a region needs to run at one set of shapes.
+#pragma once
+
+#include "region/stage.h"
+
+namespace poolsmith::region {
+
+class Plan {
+ public:
+  // Throws Error if the arguments do not fit the program.
+  Plan(const Program& program, std::vector<Argument> arguments);
+
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  const std::vector<Sizes>& output_shapes() const { return output_shapes_; }
+  bool is_fused() const { return is_fused_; }
+
+  // `tensors` has the inputs, then the outputs.
+  void run(const Kernels& kernels, void* const* tensors, const Threads& threads) const;
+
+ private:
+  void plan_node_by_node(const Nodes& nodes);
+
+  std::vector<Argument> arguments_;
+  std::vector<Sizes> output_shapes_;
+  bool is_fused_;
+  std::vector<Stage> stages_;
+  Sizes temporaries_;  // The floats in each further tensor.
+};
+
+struct Job {
+  const Plan& plan;
+  void* const* tensors;
+};
+
+}  // namespace poolsmith::region

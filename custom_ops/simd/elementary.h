@@ -1,0 +1,138 @@
+// Elementary functions of float32 vectors, over their whole range. NaN gives NaN.
+//
+// The polynomials are minimax fits. docs/regions.md gives each function's error, and
+// tests/kernels/test_region_functions.py holds it to that.
+#pragma once
+
+#include "simd/math.h"
+
+namespace poolsmith::POOLSMITH_TARGET::elementary {
+
+using V = Vec<float>;
+using Bits = Vec<uint32_t>;
+using Wide = Vec<double, kLanes<float>>;
+
+// first + x (second + x (...))
+template <class... Rest>
+POOLSMITH_INLINE V polynomial(V x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return polynomial(x, rest...) * x + first;
+  }
+}
+
+POOLSMITH_INLINE V with_sign_of(V magnitude, V x) {
+  return (V)((Bits)magnitude | ((Bits)x & 0x80000000));
+}
+
+// Halves go to even. From 2^23 on, every float is whole.
+POOLSMITH_INLINE V round(V x) {
+  const V size = abs(x);
+  return size < 0x1p23f ? with_sign_of((size + 0x1p23f) - 0x1p23f, x) : x;
+}
+
+POOLSMITH_INLINE V floor(V x) {
+  const V nearest = round(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+// For x <= 0. Results that would be subnormal are 0, since those take a hundred cycles each.
+POOLSMITH_INLINE V decay(V x) {
+  const auto vanishes = x < -kExpLimit;
+  return vanishes ? V{} : POOLSMITH_TARGET::exp(vanishes ? V{} : x);
+}
+
+// 2^n in two factors, so that the product can be subnormal or infinite.
+POOLSMITH_INLINE V times_power_of_two(V x, Vec<int32_t> n) {
+  const Vec<int32_t> half = n >> 1;
+  return x * (V)((Bits)(half + 127) << 23) * (V)((Bits)(n - half + 127) << 23);
+}
+
+POOLSMITH_INLINE V exp(V x) {
+  const auto vanishes = x < -104.0f;
+  x = vanishes ? V{} : x > 89.0f ? splat(89.0f) : x;
+  const V shifted = x * 1.44269504f + kRoundingShift, n = shifted - kRoundingShift;
+  const V near_one = POOLSMITH_TARGET::exp((x - n * kLn2High) - n * kLn2Low);
+  const auto power = (Vec<int32_t>)((Bits)shifted << 16) >> 16;
+  return vanishes ? V{} : times_power_of_two(near_one, power);
+}
+
+POOLSMITH_INLINE V sigmoid(V x) {
+  const V small = decay(-abs(x));
+  return (x < 0 ? small : splat(1.0f)) / (small + 1);
+}
+
+POOLSMITH_INLINE V tanh(V x) {
+  const V size = abs(x), small = decay(-2 * size);
+  const V near = size < 0.625f ? size : V{};
+  const V series = polynomial(near * near, 1, -0.333332839f, 0.133314911f, -0.0537434784f,
+                              0.020650519f, -0.00571696461f);
+  return with_sign_of(size < 0.625f ? near * series : (1 - small) / (1 + small), x);
+}
+
+// log(1 + e^x), with log(1 + t) = 2 atanh(t / (2 + t)).
+POOLSMITH_INLINE V softplus(V x) {
+  const V small = decay(-abs(x)), s = small / (small + 2);
+  const V square = s < 0x1p-20f ? V{} : s;
+  return (x < 0 ? V{} : x) +
+         s * polynomial(square * square, 2, 0.666664131f, 0.400217024f, 0.279990807f, 0.280247833f);
+}
+
+// The share of a standard normal distribution above `size` >= 0. It is 0 from 6 on, and for NaN.
+POOLSMITH_INLINE V normal_tail(V size) {
+  const auto counts = size < 6.0f;
+  const V logarithm =
+      polynomial(counts ? size : V{}, -0.693147181f, -0.797890803f, -0.318237783f, -0.0366053654f,
+                 0.00524458159f, -0.000377801324f, -9.45125085e-06f, 2.4890105e-06f);
+  return counts ? POOLSMITH_TARGET::exp(logarithm) : V{};
+}
+
+POOLSMITH_INLINE V gelu(V x) {
+  const V tail = normal_tail(abs(x));
+  return x * (x > 0 ? 1 - tail : tail);
+}
+
+POOLSMITH_INLINE V erf(V x) {
+  const V size = abs(x);
+  const V series =
+      polynomial(x * x, 1.12837909f, -0.376119672f, 0.112740649f, -0.0263695416f, 0.0041670356f);
+  return size >= 0.75f ? with_sign_of(1 - 2 * normal_tail(size * 1.41421356f), x) : x * series;
+}
+
+// sin(x + kQuarterTurns pi / 2). The multiples of pi come off in float64.
+template <int kQuarterTurns>
+POOLSMITH_INLINE V sine(V x) {
+  if (any(~(abs(x) < 1e5f))) {
+    return map_lanes(x, [](float lane) { return kQuarterTurns ? std::cos(lane) : std::sin(lane); });
+  }
+  const V shifted = x * 0.318309886f + 0.5f * kQuarterTurns + kRoundingShift;
+  const V turns = (shifted - kRoundingShift) - 0.5f * kQuarterTurns;
+  const V r = convert<float>(convert<double>(x) - convert<double>(turns) * 3.14159265358979323846);
+  const V series =
+      polynomial(r * r, 1, -0.166666592f, 0.00833305651f, -0.000198088446f, 2.60401704e-06f);
+  return (V)((Bits)(r * series) ^ (Bits)shifted << 31);
+}
+
+// With x = m 2^e, as 2^(y e + y log2 m). The large part of that is exact in float64.
+inline V pow(V x, V y) {
+  const auto is_zero = (x == 0) & (y > 0);
+  const V base = is_zero ? splat(1.0f) : x;
+  if (!any(~is_positive_normal(base))) {
+    const Vec<int32_t> e = ((Vec<int32_t>)base - 0x3f3504f3) >> 23;
+    const V of_m = log_of_normal((V)((Bits)base - ((Bits)e << 23)));
+    const Wide log2 =
+        convert<double>(convert<float>(e)) + convert<double>(of_m) * 1.4426950408889634;
+    const Wide power = log2 * convert<double>(y);
+    if (!any(~(abs(convert<float>(power)) < 126.0f))) {
+      const V n = round(convert<float>(power));
+      const V rest = convert<float>((power - convert<double>(n)) * 0.6931471805599453);
+      const V result = times_power_of_two(POOLSMITH_TARGET::exp(rest), convert<int32_t>(n));
+      return is_zero ? V{} : result;
+    }
+  }
+  for (int i = 0; i < kLanes<float>; ++i) x[i] = std::pow(x[i], y[i]);
+  return x;
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET::elementary
