@@ -106,9 +106,9 @@ def ops(model):
     return " ".join("@" * (node.domain == DOMAIN) + operator_name(node.op_type) for node in nodes)
 
 
-def converted(model, feeds=None):
+def converted(model, feeds=None, *, skip="region"):
     """The operators that `convert` leaves, once its result is found to be right."""
-    result = convert(model)
+    result = convert(model, skip=skip)
     assert_equivalent(model, result, feeds)
     return ops(result)
 

@@ -18,8 +18,6 @@ NUMBERS = {"two": 2.0, "three": 3.0, "nine": 9.0, "half": 0.5, "third": 1 / 3, "
         (f"q = Mul(b, b) m = {POOL}(q) y = Sqrt(m)", "@RootMeanSquarePool"),
         (f"q = Pow(b, two) m = {POOL}(q) {SIGNED} y = Pow(g, half)", "@RootMeanSquarePool Mul"),
         (f"q = Pow(b, three) m = {POOL}(q) {SIGNED} y = Pow(g, third)", "@PowerMeanPool"),
-        ("q = Pow(b, three) m = GlobalAveragePool(q) y = Pow(m, third)", "@ReducePowerMean"),
-        ("q = Mul(b, b) m = ReduceMean<keepdims = 0>(q, axes) y = Sqrt(m)", "@ReducePowerMean"),
         (f"q = Pow(b, three) m = {POOL}(q) y = Pow(two, m)", "Pow @AveragePool Pow"),
     ],
 )
@@ -28,9 +26,9 @@ def test_power_means(body, expected):
 
 
 def test_an_exponent_may_be_an_input_but_not_one_for_each_channel():
-    body = "b = Abs(x) q = Pow(b, p) m = GlobalAveragePool(q) i = Reciprocal(p) y = Pow(m, i)"
+    body = f"b = Abs(x) q = Pow(b, p) m = {POOL}(q) i = Reciprocal(p) y = Pow(m, i)"
     feeds = {"x": np.arange(210, dtype="f").reshape(1, 6, 5, 7), "p": np.full(1, 2.5, "f")}
-    assert converted(build(f"{X}, float[1] p", body), feeds) == "Abs Reciprocal @ReducePowerMean"
+    assert converted(build(f"{X}, float[1] p", body), feeds) == "Abs Reciprocal @PowerMeanPool"
     assert refusal(build(X, body, p=np.ones((6, 1, 1))), "power_mean") is Reason.EXPONENT
 
 

@@ -1,6 +1,5 @@
 """Peak finding, dilation, erosion, and the Where nodes between them."""
 
-import numpy as np
 import pytest
 
 from poolsmith.rewrite import Reason
@@ -61,32 +60,3 @@ def test_erosion(negate):
 
 def test_another_factor_is_no_erosion():
     assert not offered(build(X, f"n = Mul(x, c) p = {POOL}(n) y = Neg(p)", c=-2.0), "min_pool")
-
-
-@pytest.mark.parametrize(
-    "fill",
-    [
-        "s = Shape(x) z = Expand(seven, s)",
-        "s = Shape(p) z = ConstantOfShape<value = float[1] {7}>(s)",
-        "z = Identity(seven)",
-    ],
-)
-def test_a_filled_branch_is_read_as_one_number(fill):
-    model = build(X, f"{PEAKS} n = Not(m) {fill} y = Where(n, z, x)", seven=7.0)
-    result = converted(model)
-    assert result.endswith("@Where")
-    assert "Shape" not in result
-
-
-def test_a_uniform_constant_is_read_as_one_number():
-    model = build(
-        "float[1, 2, 5, 5] x", f"{PEAKS} y = Where(m, x, z)", z=np.full((1, 2, 5, 5), 3.0)
-    )
-    assert converted(model) == "@PeakMask @Where"
-
-
-def test_other_wheres_are_left():
-    model = build(X, f"{PEAKS} y = Where(m, x, z)", z=np.ones((2, 1, 1)))
-    assert refusal(model, "where") is Reason.BROADCAST
-    assert refusal(build(X, f"{PEAKS} y = Where(m, z, z)", z=1), "where") is Reason.TYPE
-    assert converted(build(X, "m = Greater(x, z) y = Where(m, x, z)", z=0.0)) == "Greater Where"

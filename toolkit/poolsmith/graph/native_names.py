@@ -4,11 +4,25 @@ Some execution providers pick a node by its name and ignore its domain. So an op
 named after a stock one is written with a prefix. Files with the bare names stay valid.
 """
 
+import onnx_ir as ir
+
+from poolsmith.graph.traversal import DOMAIN, nodes_in
 from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS
+
+REGION = "Region"
+REGION_SLOTS = tuple(f"{REGION}{slot}" for slot in range(64))
+"""Each structure of fused region needs a name for its stock body, and the library has to register
+its names before it can see the model."""
 
 _PREFIX = "Native"
 _QLINEAR_POOLS = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _STOCK_NAMES = frozenset({*POOLS, *GLOBAL_POOLS, *REDUCTIONS, *_QLINEAR_POOLS, "LRN", "Where"})
+
+
+def free_slots(model: ir.Model) -> list[str]:
+    taken = {node.op_type for node in nodes_in(model.graph) if node.domain == DOMAIN}
+    taken |= {name for domain, name, _ in model.functions if domain == DOMAIN}
+    return [slot for slot in REGION_SLOTS if slot not in taken]
 
 
 def written_name(operator: str) -> str:
@@ -18,5 +32,7 @@ def written_name(operator: str) -> str:
 
 def operator_name(op_type: str) -> str:
     """The operator that a node of our domain calls, under whichever name it was written."""
+    if op_type in REGION_SLOTS:
+        return REGION
     bare = op_type.removeprefix(_PREFIX)
     return bare if bare in _STOCK_NAMES else op_type

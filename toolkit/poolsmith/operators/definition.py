@@ -64,6 +64,8 @@ class Operator:
     """`(attributes, *inputs) -> outputs` in NumPy. Floats come back as float64."""
     inputs: tuple[str, ...] = ("x",)
     outputs: tuple[str, ...] = ("y",)
+    output_types: tuple[DataType, ...] = ()
+    """Only where the library's signature leaves them open."""
 
     def function(self, opset: int, given: Collection[str] | None = None) -> ir.Function:
         """The model-local function that onnxruntime inlines when the library is absent.

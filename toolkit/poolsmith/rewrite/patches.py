@@ -1,8 +1,8 @@
 """New nodes, written as expressions over the values of a graph that is not changed yet."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
@@ -17,6 +17,18 @@ Patch: TypeAlias = Mapping[ir.Value, Operand]
 """New definitions for values of the graph. Nodes that nothing needs afterwards are removed."""
 
 
+class OwnBody(Protocol):
+    """The stock body of a call whose operator has none of its own."""
+
+    @property
+    def output_count(self) -> int: ...
+
+    @property
+    def structure(self) -> Hashable: ...
+
+    def function(self, name: str, opset: int) -> ir.Function: ...
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Call:
     """A node to be."""
@@ -26,6 +38,7 @@ class Call:
     inputs: tuple[Operand, ...]
     attributes: Mapping[str, Any]
     result: tuple[ir.DataType | None, Shape | None] = (None, None)
+    body: OwnBody | None = None
 
     def giving(self, dtype: ir.DataType | None, shape: Shape | None) -> Self:
         """Declares results that replace no value. onnxruntime cannot infer them for our kernels."""

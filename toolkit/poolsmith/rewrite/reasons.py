@@ -53,10 +53,9 @@ class Reason(StrEnum):
     NOT_A_THRESHOLD = "the comparison does not tell 0 from 1"
     OFF_CENTRE = "a window does not hold the cell that it is compared with"
     EXPONENT = "an exponent is not a single float32 number"
-    SCATTERED_AXES = "the normalised axes are not adjacent"
-    MASK_SHAPE = "the mask does not hold one weight for each position up to the averaged axis"
     LRN_WINDOW = "the window is not a centred run of channels"
     NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
+    NO_SLOT = "the model has more than 64 kinds of region, and this is among the smallest"
     TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
 
 

@@ -24,6 +24,8 @@ class Rule:
     """The nodes to try it on. Each becomes a site."""
     propose: Callable[[Anchor], Iterable[Proposal]]
     """Best guess first. Yields nothing if the pattern is absent, and raises `Refused` if unsafe."""
+    takes_the_rest: bool = False
+    """Whether it runs after the others, on the nodes that their patterns have not claimed."""
 
 
 def every(*ops: str, after: Collection[str] = ()) -> Callable[[GraphAnalysis], Iterable[ir.Node]]:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, operator_named
 from poolsmith.runtime.sessions import open_session, ort, run
 from poolsmith.specs import Array
 
@@ -19,12 +19,15 @@ def operator_model(
     name: str, attributes: Mapping[str, Any], *arrays: Array, body_opset: int | None = None
 ) -> ir.Model:
     """A model of one node for inputs like `arrays`, with its stock body if an opset is given."""
-    operator = OPERATORS[name]
+    if (operator := operator_named(name, attributes, len(arrays))) is None:
+        raise PoolsmithError(f"{DOMAIN} has no operator {name}")
     inputs = [
         ir.val(input_name, ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape))
         for input_name, array in zip(operator.inputs, arrays, strict=True)
     ]
     outputs = [ir.Value(name=output) for output in operator.outputs]
+    for output, dtype in zip(outputs, operator.output_types, strict=False):
+        output.dtype = dtype
     present = {key: _attribute(key, value) for key, value in attributes.items()}
     node = ir.node(name, inputs, present, domain=DOMAIN, outputs=outputs)
     imports = {"": body_opset or _BODY_OPSET, DOMAIN: DOMAIN_VERSION, "com.microsoft": 1}
@@ -44,7 +47,7 @@ def run_operator(
     """The outputs of the kernel (the model has no body), or else of the body in `opset` alone."""
     model = operator_model(name, attributes, *arrays, body_opset=None if native else opset)
     opened = open_session(model, library=native, threads=threads)
-    return tuple(run(opened, dict(zip(OPERATORS[name].inputs, arrays, strict=True))))
+    return tuple(run(opened, _feed(model, arrays)))
 
 
 def kernel_name(
@@ -59,11 +62,15 @@ def kernel_name(
     for _ in model.graph.outputs[1:]:
         model.graph.outputs.pop()
     model.graph[0].resize_outputs(1)
-    feed = dict(zip(OPERATORS[name].inputs, arrays, strict=True))
+    feed = _feed(model, arrays)
     (text,) = run(open_session(model, options=options), feed)
     if not text.size:
         raise PoolsmithError(f"{name} needs no kernel for an empty output")
     return str(text.tobytes(), "ascii")
+
+
+def _feed(model: ir.Model, arrays: Sequence[Array]) -> dict[str, Array]:
+    return {str(x.name): array for x, array in zip(model.graph.inputs, arrays, strict=True)}
 
 
 def _attribute(name: str, value: Any) -> Any:

@@ -33,6 +33,8 @@ class GraphAnalysis:
         )
         self.aliases: dict[Dim, Dim] = {}
         """Symbols that stand for the same size as an earlier one."""
+        self.claimed: set[ir.Node] = set()
+        """The nodes of the patterns that `convert` would rewrite, once those are found."""
         self._by_op: dict[str, list[ir.Node]] = defaultdict(list)
         self._readers: dict[ir.Value | None, list[ir.Node]] = defaultdict(list)
         self._computed: dict[object, Any] = {}

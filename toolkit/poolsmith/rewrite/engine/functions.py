@@ -39,11 +39,15 @@ def add_bodies(model: ir.Model, op_types: Iterable[str]) -> None:
     """Gives each operator the function that a runtime without our library runs instead."""
     nodes = [*nodes_in(model.graph), *nodes_in_functions(model)]
     for function in functions_for(nodes, opset_of(model), set(op_types)):
-        for domain in function.opset_imports.keys() - {""}:
-            model.opset_imports.setdefault(domain, function.opset_imports[domain])
-        model.opset_imports[DOMAIN] = DOMAIN_VERSION
-        model.functions[function.identifier()] = function
-        _allow_functions(model)
+        add_function(model, function)
+
+
+def add_function(model: ir.Model, function: ir.Function) -> None:
+    for domain in function.opset_imports.keys() - {""}:
+        model.opset_imports.setdefault(domain, function.opset_imports[domain])
+    model.opset_imports[DOMAIN] = DOMAIN_VERSION
+    model.functions[function.identifier()] = function
+    _allow_functions(model)
 
 
 def inline_bodies(model: ir.Model) -> None:

@@ -1,7 +1,7 @@
 """Turns chosen rewrites into nodes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,13 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import copy_model
-from poolsmith.graph.native_names import written_name
-from poolsmith.graph.traversal import graphs_in, nodes_in
+from poolsmith.graph.native_names import REGION, free_slots, written_name
+from poolsmith.graph.traversal import graphs_in, nodes_in, opset_of
 from poolsmith.operators import OPERATORS
-from poolsmith.rewrite.engine.functions import add_bodies
+from poolsmith.rewrite.engine.functions import add_bodies, add_function
 from poolsmith.rewrite.engine.sites import Rewrite, without_overlaps
 from poolsmith.rewrite.engine.value_info import declare, written_shape
-from poolsmith.rewrite.patches import Call, Operand, Output, stock
+from poolsmith.rewrite.patches import Call, Operand, Output, OwnBody, parts_of, stock
 
 
 def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
@@ -40,19 +40,37 @@ def apply_in_place(
 ) -> None:
     """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
     declare(rewrites[0].analysis, twins)
-    editor = _Editor(model, twins)
     steps = [(rewrite, old) for rewrite in rewrites for old in rewrite.patch]
     # In graph order, so that a call that two values share is placed ahead of both.
     steps.sort(key=lambda step: step[0].analysis.keys[_producer(step[1])])
+    editor = _Editor(model, twins, _add_own_bodies(model, (r for r, _ in steps)))
     for rewrite, old in steps:
         editor.redefine(old, rewrite)
     editor.remove_unneeded()
-    add_bodies(model, (written_name(r.operator) for r in rewrites if r.operator))
+    editor.restore_order()
+    add_bodies(model, (written_name(r.operator) for r in rewrites if r.operator in OPERATORS))
+
+
+def _add_own_bodies(model: ir.Model, rewrites: Iterable[Rewrite]) -> dict[Hashable, str]:
+    """Copies them while their nodes are intact. Returns the name that each structure got."""
+    bodies: dict[Hashable, OwnBody] = {}
+    for rewrite in (rewrite for rewrite in rewrites if rewrite.operator == REGION):
+        for part in parts_of(rewrite.patch.values()):
+            if isinstance(part, Call) and part.body:
+                bodies.setdefault(part.body.structure, part.body)
+    slots = dict(zip(bodies, free_slots(model) if bodies else (), strict=False))
+    for structure, body in bodies.items():
+        add_function(model, body.function(slots[structure], opset_of(model)))
+    return slots
 
 
 class _Editor:
-    def __init__(self, model: ir.Model, twins: Mapping[ir.Value, ir.Value]) -> None:
+    def __init__(
+        self, model: ir.Model, twins: Mapping[ir.Value, ir.Value], slots: Mapping[Hashable, str]
+    ) -> None:
+        self._slots = slots
         self._model = model
+        self._disordered: set[ir.Graph] = set()
         self._current = dict(twins)
         self._built: dict[Call, ir.Node] = {}
         self._unnamed: set[ir.Value] = set()
@@ -64,6 +82,11 @@ class _Editor:
         old = self._current.get(original, original)
         if self._recast(_producer(old), rewrite):
             return
+        keys = rewrite.analysis.keys
+        sources = (node for value in rewrite.reads if (node := value.producer()))
+        # A region's first output can come before its last input.
+        if old.graph and any(keys[source] > keys[_producer(original)] for source in sources):
+            self._disordered.add(old.graph)
         new = self._build(rewrite.patch[original], _producer(old), rewrite)
         if new not in self._unnamed and old.is_graph_output():
             new = self._build(stock("Identity", new), _producer(old), rewrite)
@@ -93,6 +116,10 @@ class _Editor:
         for item in call.attributes.items():
             node.attributes.add(_attribute(*item))
         return True
+
+    def restore_order(self) -> None:
+        for graph in self._disordered:
+            graph.sort()
 
     def remove_unneeded(self) -> None:
         """Removes what the rewrites left without a reader. What was unused before stays."""
@@ -131,8 +158,7 @@ class _Editor:
         site = rewrite.analysis.nodes[rewrite.site]
         stem = f"{site.name or site.outputs[0].name}/{call.op_type}"
         attributes = [_attribute(*item) for item in call.attributes.items()]
-        count = len(OPERATORS[call.op_type].outputs) if call.domain else 1
-        op_type = written_name(call.op_type) if call.domain else call.op_type
+        op_type, count = self._signature(call)
         node = ir.Node(call.domain, op_type, inputs, attributes, num_outputs=count)
         is_heir = call.op_type == rewrite.operator or (
             not rewrite.native and "Pool" in call.op_type
@@ -149,6 +175,14 @@ class _Editor:
             output.shape = None if dtype is None else written_shape(rewrite.analysis, shape)
         self._unnamed.update(node.outputs)
         return node
+
+    def _signature(self, call: Call) -> tuple[str, int]:
+        """The `op_type`, and the number of outputs."""
+        if call.body is not None:
+            return self._slots[call.body.structure], call.body.output_count
+        if call.domain:
+            return written_name(call.op_type), len(OPERATORS[call.op_type].outputs)
+        return call.op_type, 1
 
     @cached_property
     def _taken(self) -> set[str | None]:

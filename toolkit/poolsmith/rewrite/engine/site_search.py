@@ -13,7 +13,7 @@ from poolsmith.operators import DOMAIN, OPERATORS
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.inference import analyse
 from poolsmith.rewrite.engine.functions import inline_functions_with_sites, nodes_in_functions
-from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site
+from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site, default_rewrites
 from poolsmith.rewrite.ort_quirks.fusions import left_to_runtime
 from poolsmith.rewrite.ort_quirks.pool_fusions import borders_signed_codes
 from poolsmith.rewrite.patches import Call, Patch, parts_of
@@ -36,24 +36,40 @@ def sites_in(model: ir.Model, rules: Sequence[Rule]) -> list[Site]:
     analysis = analyse(model)
     rules_at: dict[ir.Node, list[Rule]] = defaultdict(list)
     for rule in rules:
-        for node in rule.locate(analysis):
+        for node in () if rule.takes_the_rest else rule.locate(analysis):
             rules_at[node].append(rule)
-    return [
-        _site(key, anchor_of(analysis, node), rules_at.get(node, ()))
+    sites = {
+        key: _site(key, anchor_of(analysis, node), rules_at.get(node, ()))
         for key, node in enumerate([*analysis.nodes, *nodes_in_functions(analysis.model)])
         if node in rules_at or node.domain == DOMAIN or op_of(node) in SITE_OPS
-    ]
+    }
+    patterns = (r for r in default_rewrites(sites.values()) if len(r.replaces) > 1 or not r.native)
+    analysis.claimed.update(node for rewrite in patterns for node in rewrite.nodes)
+    for rule in rules:
+        for node in rule.locate(analysis) if rule.takes_the_rest else ():
+            key, anchor = analysis.keys[node], anchor_of(analysis, node)
+            rewrites, refusals = _outcomes(
+                anchor, () if anchor.obstacle is Reason.OPSET else [rule]
+            )
+            site = sites.get(key) or _site(key, anchor, ())
+            sites[key] = Site(key, anchor, (*rewrites, *site.rewrites), (*site.refusals, *refusals))
+    return [sites[key] for key in sorted(sites)]
 
 
-def _site(key: int, anchor: Anchor, rules: Sequence[Rule]) -> Site:
+def _outcomes(anchor: Anchor, rules: Sequence[Rule]) -> tuple[list[Rewrite], list[Refusal]]:
     rewrites: list[Rewrite] = []
     refusals: list[Refusal] = []
-    for rule in () if anchor.obstacle else rules:
+    for rule in rules:
         try:
             for proposal in rule.propose(anchor):
                 rewrites.append(_rewrite(rule, anchor, proposal))
         except Refused as refused:
             refusals.append(Refusal(rule.name, refused.reason))
+    return rewrites, refusals
+
+
+def _site(key: int, anchor: Anchor, rules: Sequence[Rule]) -> Site:
+    rewrites, refusals = _outcomes(anchor, () if anchor.obstacle else rules)
     refusals.reverse()  # The most general rule comes last, and its reason explains the most.
     if reason := anchor.obstacle or left_to_runtime(anchor.analysis, anchor.node):
         refusals.insert(0, Refusal(_ANY_RULE, reason))
@@ -67,7 +83,7 @@ def _rewrite(rule: Rule, anchor: Anchor, proposal: Proposal) -> Rewrite:
     parts = list(parts_of(patch.values()))
     reads = frozenset(part for part in parts if isinstance(part, ir.Value))
     ours = next((part for part in parts if isinstance(part, Call) and part.domain), None)
-    if ours is not None:
+    if ours is not None and ours.body is None:
         _require_kernel(anchor, ours)
     replaced = _replaced(analysis, patch, reads)
     require(anchor.node in replaced, Reason.SHARED)

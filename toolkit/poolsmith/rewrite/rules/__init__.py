@@ -6,20 +6,17 @@ from poolsmith.rewrite.rules.native import (
     dilate_mask,
     fold_pad,
     lrn,
-    masked_mean,
     min_pool,
-    moments,
-    normalize,
     peak_mask,
     plain,
     pool_minus_input,
     power_mean,
     qlinear,
     quantized,
+    region,
     spelled_lrn,
     structural_similarity,
     transposed_reduce,
-    where,
 )
 from poolsmith.rewrite.rules.stock import (
     average_as_convolution,
@@ -36,9 +33,6 @@ RULES = (
     adaptive_average.RULE,
     structural_similarity.RULE,
     spelled_lrn.RULE,
-    normalize.RULE,
-    moments.RULE,
-    masked_mean.RULE,
     power_mean.RULE,
     peak_mask.RULE,
     dilate_mask.RULE,
@@ -48,10 +42,10 @@ RULES = (
     channels_last.RULE,
     transposed_reduce.RULE,
     fold_pad.RULE,
-    where.RULE,
     lrn.RULE,
     qlinear.RULE,
     plain.RULE,
+    region.RULE,
 )
 
 RESPELLINGS = (

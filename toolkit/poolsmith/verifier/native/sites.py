@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
-from poolsmith.operators import OPERATORS
+from poolsmith.operators import operator_of
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU
@@ -80,7 +80,7 @@ def _findings(tested: ModelUnderTest, feeds: Feeds, repeats: bool) -> Iterator[F
     for node, region in zip(nodes, regions, strict=True):
         while not all(value in tensors for value in region.inputs):
             tensors.update([next(arrivals)])
-        if is_native(node) and node.op_type in OPERATORS:
+        if operator_of(node):
             yield check_node(float64, region, _with_constants(tested, node, tensors), kernels)
         elif exposed.issuperset(tested.variables.intersection(tested.reads[node])):
             yield from _nested(tested, node, _with_constants(tested, node, tensors), repeats)

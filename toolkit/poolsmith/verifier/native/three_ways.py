@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
-from poolsmith.operators import DOMAIN, OPERATORS
+from poolsmith.operators import DOMAIN, OPERATORS, operator_of
 from poolsmith.runtime.single_node import kernel_name, run_operator
 from poolsmith.specs import Array
 from poolsmith.verifier.arbiter import Arbiter, Float64
@@ -132,7 +132,9 @@ def _kernel(node: ir.Node, arrays: Sequence[Array], kernels: dict[str, str]) -> 
 
 class _Reference:
     def __init__(self, node: ir.Node, arrays: Sequence[Array], arbiter: Arbiter) -> None:
-        results = OPERATORS[node.op_type].evaluate(attributes_of(node), *arrays)
+        operator = operator_of(node)
+        assert operator is not None
+        results = operator.evaluate(attributes_of(node), *arrays)
         named = zip(node.outputs, results, strict=False)
         self._outputs = {(value.name, ""): result for value, result in named if value.name}
         self._arbiter = arbiter

@@ -2,7 +2,6 @@
 
 x -> Pow(p) -> AveragePool [-> Mul(gain)] -> Pow(root) -> y        x -> PowerMeanPool -> y
 x -> Pow(2) -> AveragePool -> Sqrt -> y                            x -> RootMeanSquarePool -> y
-x -> Pow(p) -> ReduceMean -> Pow(root) -> y                        x -> ReducePowerMean -> y
 
 PyTorch's LPPool also passes the mean through `Sign(m) * Relu(Abs(m))`, which changes nothing.
 """
@@ -20,33 +19,27 @@ from poolsmith.rewrite.patterns.matchers import scaled, squared
 from poolsmith.rewrite.patterns.spelling import native_attributes
 from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.rule import Proposal, Rule, every
-from poolsmith.specs import PoolSpec, ReduceSpec
 
 _Exponent = float | ir.Value
 
 
 def _propose(anchor: Anchor) -> Iterator[Proposal]:
-    analysis, spec = anchor.analysis, anchor.spec
+    analysis = anchor.analysis
     mean, gain = _after_signed_magnitude(analysis, anchor.y), 1.0
-    if isinstance(spec, PoolSpec) and (product := analysis.sole_user(mean, "Mul")):
+    if product := analysis.sole_user(mean, "Mul"):
         mean, gain = product.outputs[0], scaled(analysis, product.outputs[0])[1]
         if gain == 1:
             return
     square, power = squared(analysis, anchor.x), producer(anchor.x, "Pow")
     last = next((n for n in analysis.users(mean, "Pow", "Sqrt") if n.inputs[0] is mean), None)
     x = square or (operands(power)[0] if power else None)
-    if x is None or last is None or spec is None:
+    if x is None or last is None:
         return
     p = _exponent(analysis, power) if power else 2.0
     root = _exponent(analysis, last) if last.op_type == "Pow" else 0.5
 
     result: Operand
-    if isinstance(spec, ReduceSpec):
-        if not spec.axes:
-            return
-        over = {"axes": list(spec.axes), "keepdims": int(spec.keepdims)}
-        result = native("ReducePowerMean", x, _operand(p), _operand(root), **over)
-    elif (p, root) == (2, 0.5) and gain > 0:
+    if (p, root) == (2, 0.5) and gain > 0:
         pool = native("RootMeanSquarePool", x, **native_attributes(anchor))
         pool = pool.giving(anchor.dtype, analysis.shape(anchor.y))
         result = pool if gain == 1 else stock("Mul", pool, real(gain**0.5))
@@ -80,8 +73,4 @@ def _operand(exponent: _Exponent) -> Operand:
     return exponent if isinstance(exponent, ir.Value) else real(exponent)
 
 
-RULE = Rule(
-    "power_mean",
-    every("AveragePool", "GlobalAveragePool", "ReduceMean", after=["Mul", "Pow"]),
-    _propose,
-)
+RULE = Rule("power_mean", every("AveragePool", after=["Mul", "Pow"]), _propose)

@@ -1,0 +1,1 @@
+"""Grows fused regions from a graph, and compiles each to a program."""

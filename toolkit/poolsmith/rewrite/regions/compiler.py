@@ -1,0 +1,113 @@
+"""From a region's nodes to its program."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import lru_cache
+
+import onnx_ir as ir
+
+from poolsmith.graph.traversal import op_of
+from poolsmith.operators.regions.program import Program, Statement
+from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.regions.elementwise import ELEMENTWISE
+from poolsmith.rewrite.regions.operands import NUMBERS, NotLowerable, Operands, measured, need
+from poolsmith.rewrite.regions.peepholes import fused, simplified
+from poolsmith.rewrite.regions.reductions import REDUCTIONS
+from poolsmith.rewrite.regions.terms import Term, term
+from poolsmith.rewrite.regions.views import VIEWS
+
+LOWERINGS = ELEMENTWISE | REDUCTIONS | VIEWS
+GIVE_INDICES = ("ArgMax", "ArgMin")
+
+_ANYTHING = term("input")
+
+
+def can_lower(analysis: GraphAnalysis, node: ir.Node) -> bool:
+    if op_of(node) not in LOWERINGS:
+        return False
+    try:
+        _lower(Operands(analysis, node, lambda _: _ANYTHING, lambda _: _ANYTHING))
+    except NotLowerable:
+        return False
+    return True
+
+
+def compile_region(
+    analysis: GraphAnalysis,
+    nodes: Sequence[ir.Node],
+    inputs: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+    widened: Container[ir.Value],
+) -> Program:
+    terms: dict[ir.Value, Term] = {}
+
+    def type_of(value: ir.Value) -> int:
+        return int(ir.DataType.FLOAT if value in widened else value.dtype or 0)
+
+    def numbers_of(value: ir.Value) -> Term:
+        return terms.get(value) or term("input", integers=(inputs.index(value), type_of(value)))
+
+    def sizes_of(value: ir.Value) -> Term:
+        if value in inputs:
+            return term("input_sizes", integers=(inputs.index(value),))
+        source = measured(value)
+        assert source is not None
+        return term("shape", numbers_of(source))
+
+    for node in nodes:
+        if op_of(node) != "Shape":
+            terms |= _lower(Operands(analysis, node, numbers_of, sizes_of))
+    return _program(tuple((terms[value], type_of(value)) for value in outputs))
+
+
+def _lower(operands: Operands) -> Mapping[ir.Value, Term]:
+    node = operands.node
+    results = LOWERINGS[op_of(node)](operands)
+    given = dict(
+        zip(node.outputs, [results] if isinstance(results, Term) else results, strict=False)
+    )
+    for value in filter(operands.analysis.use_count, node.outputs):
+        has_our_type = value.dtype in NUMBERS or (value.dtype and node.op_type in GIVE_INDICES)
+        need(given.get(value) and isinstance(value.type, ir.TensorType) and has_our_type)
+    return {value: result for value, result in given.items() if result}
+
+
+@lru_cache(maxsize=256)  # A large graph repeats a few layers many times.
+def _program(outputs: tuple[tuple[Term, int], ...]) -> Program:
+    roots = [term("output", y, integers=(dtype,)) for y, dtype in outputs]
+    roots = _rebuilt(roots, lambda each, _: simplified(each))
+    roots = _rebuilt(roots, fused)
+    body = [each for each in _in_order(roots) if each.name != "output"]
+    numbers = {each: number for number, each in enumerate(body)}
+    return Program(
+        tuple(
+            Statement(each.name, tuple(map(numbers.__getitem__, each.operands)), each.integers)
+            for each in (*body, *roots)
+        )
+    )
+
+
+def _rebuilt(roots: Sequence[Term], improve: Callable[[Term, set[Term]], Term]) -> list[Term]:
+    """`improve` gets each term on improved operands, and those of them that nothing else reads."""
+    ordered = _in_order(roots)
+    reads = Counter(operand for each in ordered for operand in each.operands)
+    new: dict[Term, Term] = {}
+    for each in ordered:
+        rebuilt = term(each.name, *map(new.__getitem__, each.operands), integers=each.integers)
+        new[each] = improve(rebuilt, {new[x] for x in each.operands if reads[x] == 1})
+    return [new[root] for root in roots]
+
+
+def _in_order(roots: Iterable[Term]) -> list[Term]:
+    """All that the roots need, each after its operands."""
+    ordered: dict[Term, None] = {}
+
+    def visit(each: Term) -> None:
+        if each not in ordered:
+            for operand in each.operands:
+                visit(operand)
+            ordered[each] = None
+
+    for root in roots:
+        visit(root)
+    return list(ordered)

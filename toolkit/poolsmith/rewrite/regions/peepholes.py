@@ -1,0 +1,105 @@
+"""Replaces a few terms by one primitive that is faster, or more stable."""
+
+import math
+from collections.abc import Iterator
+
+from poolsmith.rewrite.regions.terms import Term, term
+
+
+def simplified(t: Term) -> Term:
+    """For a term whose operands are simplified already."""
+    match t:
+        case Term("unsqueeze", (Term("squeeze", (x,), axes),)) if (
+            axes == t.integers and axes[-1] < 0
+        ):
+            return x
+        case Term("where", (Term("is_nan", (x,)), other, same)) if same is x:
+            return term("replace_nan", x, other)
+        case Term("reduce_sum", (square,), axes) if base := _base_of(square):
+            return term("reduce_sum_square", base, integers=axes)
+        case Term("reduce_mean", (square,), axes):
+            return _centred_variance(square, axes) or t
+        case Term("sub", (a, b)):
+            return _uncentred_variance(a, b) or t
+        case Term("mul", (a, b)):
+            return _silu(a, b) or _silu(b, a) or _gelu([*_factors(a), *_factors(b)]) or t
+        case Term("div", (a, b)) if a.number != 1 and _has_safe_reciprocal(b):
+            return a * (1 / b)
+    return t
+
+
+def fused(t: Term, read_once: set[Term]) -> Term:
+    """Two cheap steps as one, which saves a trip through L1."""
+    for first, other in _either_order(t) if t.name in ("add", "mul") else ():
+        if first in read_once and (first.name, t.name) in (("mul", "add"), ("sub", "mul")):
+            return term(f"{first.name}_{t.name}", *first.operands, other)
+    return t
+
+
+def _either_order(t: Term) -> Iterator[tuple[Term, Term]]:
+    a, b = t.operands
+    yield a, b
+    yield b, a
+
+
+def _base_of(square: Term) -> Term | None:
+    return square.operands[0] if square.name == "mul" and len(set(square.operands)) == 1 else None
+
+
+def _centred_variance(square: Term, axes: tuple[int, ...]) -> Term | None:
+    """mean((x - mean(x))^2)"""
+    match _base_of(square):
+        case Term("sub", (x, mean)):
+            if mean.name == "expand" and mean.operands[1] is term("shape", x):
+                mean = mean.operands[0]
+            if mean is term("reduce_mean", x, integers=axes):
+                return term("reduce_variance", x, integers=axes)
+    return None
+
+
+def _uncentred_variance(mean_square: Term, squared_mean: Term) -> Term | None:
+    """mean(x^2) - mean(x)^2"""
+    match mean_square, _base_of(squared_mean):
+        case Term("squeeze", (a,), axes), Term("squeeze", (b,), same) if axes == same:
+            variance = _uncentred_variance(a, b * b)
+            return variance and term("squeeze", variance, integers=axes)
+        case Term("reduce_mean", (square,), axes), Term("reduce_mean", (x,), same):
+            if axes == same and _base_of(square) is x:
+                return term("reduce_variance", x, integers=axes)
+    return None
+
+
+def _silu(x: Term, gate: Term) -> Term | None:
+    return term("silu", x) if gate is term("sigmoid", x) else None
+
+
+def _factors(t: Term) -> tuple[Term, ...]:
+    return t.operands if t.name == "mul" else (t,)
+
+
+def _with_number(t: Term, name: str, number: float) -> Term | None:
+    """The x for which `t` is `x <name> number`."""
+    for x, other in _either_order(t) if t.name == name else ():
+        if math.isclose(other.number or 0, number, rel_tol=1e-7):
+            return x if name != "div" or x is t.operands[0] else None
+    return None
+
+
+def _gelu(factors: list[Term]) -> Term | None:
+    """0.5 * x * (1 + erf(x / sqrt(2))), in any order."""
+    for factor in factors:
+        match _with_number(factor, "add", 1):
+            case Term("erf", (z,)):
+                x = _with_number(z, "div", 2**0.5) or _with_number(z, "mul", 2**-0.5)
+                others = [each for each in factors if each is not factor and each is not x]
+                if x in factors and len(factors) == 3 and [t.number for t in others] == [0.5]:
+                    return term("gelu", x)
+    return None
+
+
+def _has_safe_reciprocal(t: Term) -> bool:
+    """That of a square root is neither subnormal nor, unless it is of zero, infinite."""
+    if t.name in ("add", "max"):
+        pairs = _either_order(t)
+        return any(_has_safe_reciprocal(a) and 1e-30 < (b.number or 0) < 1e30 for a, b in pairs)
+    return t.name == "sqrt" and t.is_reduced
