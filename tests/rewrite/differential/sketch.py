@@ -140,7 +140,7 @@ class Sketch:
         imports = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, ir_version=10, opset_imports=imports)
         if self.chance(0.3):
-            model.graph.value_info.extend(self._first_shapes(model))
+            self._declare_first_shapes(model)
         return model
 
     def _is_quantized(self):
@@ -149,16 +149,20 @@ class Sketch:
     def _coding(self, dtype):
         return self.constant(0.02), self.constant(128 * (dtype == "uint8"), dtype)
 
-    def _first_shapes(self, model):
+    def _declare_first_shapes(self, model):
         fixed = onnx.ModelProto.FromString(model.SerializeToString())
         for info in fixed.graph.input:
             for dim, size in zip(
                 info.type.tensor_type.shape.dim, self.feeds[0][info.name].shape, strict=True
             ):
                 dim.dim_value = size
-        inferred = onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph.value_info
-        outputs = {info.name for info in model.graph.output}
-        return [info for info in inferred if info.name not in outputs]
+        inferred = onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph
+        outputs = {info.name: info for info in model.graph.output}
+        for info in (*inferred.value_info, *inferred.output):
+            if info.name not in outputs:
+                model.graph.value_info.append(info)
+            elif info.type.tensor_type.elem_type and self.chance(0.5):
+                outputs[info.name].CopyFrom(info)
 
     def _obscured(self, x, sizes):
         """Now and then behind a node that inference cannot see through, as in a real model."""
