@@ -1,6 +1,6 @@
 """Profiles all groups that fit together at once, drops the losers, and goes on with the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -22,7 +22,7 @@ OVERLAPS = "another rewrite takes nodes that it needs"
 
 _LEAST_SHARE = 0.002
 _LEAST_SAVED = 0.0002
-_LEAST_LOCAL_GAIN = 1.05
+_LEAST_LOCAL_SAVING = 0.05
 _WORTH_TIMING = 1.02
 _LEAST_SPEED_ELSEWHERE = 0.99
 _BLOCKED = "onnxruntime runs it in its blocked layout"
@@ -94,11 +94,11 @@ class Screen:
         pending = groups_of(offered, start.profile)
         best, hurried, most = start, budget.share(1 - self._reserve), len(pending)
         # Those of a batch that had losers too are kept once a profile without the losers agrees.
-        winners: list[Group] = []
+        winners: dict[Group, float] = {}
         while True:
             allowed = hurried if best.forecast > _WORTH_TIMING * start.forecast else budget
-            fresh = self._batch(best, pending, winners, allowed)[:most]
-            if not (batch := winners + fresh):
+            fresh = self._batch(best, pending, list(winners), allowed)[:most]
+            if not (batch := [*winners, *fresh]):
                 return best
             try:
                 profile, forecasts = self._try(best, batch)
@@ -109,12 +109,12 @@ class Screen:
                 self._reject(
                     (r for group in fresh or winners for r in group.rewrites), str(failure)
                 )
-                pending, winners = remaining(pending, fresh), winners if fresh else []
+                pending, winners = remaining(pending, fresh), winners if fresh else {}
                 continue
             pending = remaining(pending, fresh)
-            winners = [g for g in batch if self._wins(g, forecasts[g], again=g not in fresh)]
+            winners = self._winners(best, forecasts, winners)
             if len(winners) == len(batch):
-                best, winners = self._with_winners(best, profile, forecasts), []
+                best, winners = self._with_winners(best, profile, forecasts), {}
 
     def _batch(
         self, best: Candidate, pending: Iterable[Group], winners: list[Group], budget: Budget
@@ -153,13 +153,23 @@ class Screen:
         profile = workload.profile(candidate.model, library=library)
         return credited(profile, candidate.model, self._known)
 
-    def _wins(self, group: Group, forecast: Forecast, *, again: bool) -> bool:
-        """A second look asks for less, or noise would wear the winners down round by round."""
-        clear = forecast.before > _LEAST_LOCAL_GAIN * forecast.after
-        if forecast.saved > 0 if again else clear and forecast.saved > _LEAST_SAVED:
-            return True
-        self._reject(group.rewrites, _no_gain(forecast))
-        return False
+    def _winners(
+        self, best: Candidate, forecasts: Mapping[Group, Forecast], earlier: Mapping[Group, float]
+    ) -> dict[Group, float]:
+        """The groups that gain, each with the seconds that it saved in all its profiles.
+
+        An earlier winner needs only to stay ahead, or noise would wear them down round by round.
+        """
+        winners = {}
+        for group, forecast in forecasts.items():
+            saved = earlier.get(group, 0) + forecast.before - forecast.after
+            own = best.profile.seconds_in(group.touched)
+            least = max(_LEAST_LOCAL_SAVING * own, _LEAST_SAVED * forecast.total)
+            if saved > (0 if group in earlier else least):
+                winners[group] = saved
+            else:
+                self._reject(group.rewrites, _no_gain(forecast))
+        return winners
 
     def _with_winners(
         self, best: Candidate, profile: Profile, forecasts: dict[Group, Forecast]
