@@ -1,11 +1,14 @@
 """Many groups in few sessions, noise, and several sizes, on the simulated machine."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from poolsmith import PoolsmithError, inspect, optimize
 from poolsmith.optimizer import TooSlowError, optimization
 from poolsmith.optimizer.workload import Workload
+from poolsmith.runtime.profile import Profile
 from poolsmith.runtime.sessions import RuntimeFailure
 from tests.graph.builders import parse
 from tests.optimizer.machine import operators, pooled_model
@@ -156,3 +159,15 @@ def test_a_skip_keeps_the_opset(machine, skip):
 def test_a_skip_that_matches_nothing_suggests_near_names(skip, near):
     with pytest.raises(PoolsmithError, match=f"matches no rule and no node. Did you mean.*{near}"):
         optimize(pooled_model(), skip=skip)
+
+
+def test_a_costly_neighbour_that_changes_form_does_not_hide_a_gain(machine, monkeypatch):
+    def unfusing(workload, model, **options):
+        steps = machine.profile(workload, model, **options).steps
+        if any(step.op.startswith("native") for step in steps):
+            steps = tuple(replace(s, op="unfused Sin") if s.op == "Sin" else s for s in steps)
+        return Profile(steps)
+
+    monkeypatch.setattr(Workload, "profile", unfusing)
+    machine.costs = {"Sin": 100, "AveragePool": 4}
+    assert inspect(pooled_model()).sites[0].operator == "AveragePool"

@@ -15,6 +15,7 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.graph import all_nodes, copy_model
+from poolsmith.graph.native_names import operator_name
 from poolsmith.graph.protos import CONTROL_FLOW, graph_protos
 from poolsmith.operators import DOMAIN
 from poolsmith.runtime.sessions import Feed, open_session, ort, run
@@ -178,7 +179,8 @@ def _steps(
         place = places.get(name.removesuffix(_EVENT_SUFFIX)) if tag is None else origins[tag]
         added = tag is None and op in CONVERSIONS
         yield Step(
-            op=op,
+            # A region's slot, and so its node's type, depends on what else is rewritten.
+            op=op if operator_name(op) == op else f"native {operator_name(op)}",
             blocked="_nchwc" in name,
             shapes=str([arguments[name].get(f"{side}_type_shape") for side in ("input", "output")]),
             origin=None if added else place,
