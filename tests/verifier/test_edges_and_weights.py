@@ -44,6 +44,17 @@ def test_another_epsilon():
     assert mismatch.changes == ("epsilon: 1e-05 in A, 1e-06 in B",)
 
 
+def test_an_edge_on_which_a_has_lost_its_digits():
+    def variance(last):
+        nodes = "m = ReduceMean(x, axes) mm = Mul(m, m) d = Sub(x, m) q = Mul(x, x) dd = Mul(d, d)"
+        return chain(nodes, last, axes=[-1])
+
+    one_pass = variance("s = ReduceMean(q, axes) y = Sub(s, mm)")
+    two_passes = variance("y = ReduceMean(dd, axes)")
+    assert verify(one_pass, two_passes).equal
+    assert verify(two_passes, one_pass).mismatch.sample.startswith("a large mean")
+
+
 def test_infinity_on_an_edge_fails_the_users_own_tolerance():
     assert not verify(SOFTPLUS, NAIVE_SOFTPLUS, atol=1e-3)
 

@@ -1,15 +1,21 @@
 """B against A: first by the outputs, then by what happens inside."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 from time import process_time
 
+import numpy as np
+
+from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Edge, Feeds
 from poolsmith.runtime.sessions import CPU
+from poolsmith.verifier.arbiter.rounding import Rounding
 from poolsmith.verifier.checks.checker import Differing, Fault, Run
 from poolsmith.verifier.checks.two_models import TwoModels
-from poolsmith.verifier.compare.outputs import Criteria
+from poolsmith.verifier.compare.outputs import Criteria, Judged, named_outputs
 from poolsmith.verifier.compare.pairing import pair
-from poolsmith.verifier.compare.tensors import compare
+from poolsmith.verifier.compare.tensors import compare, is_float
 from poolsmith.verifier.compare.types import is_quantized
 from poolsmith.verifier.compare.weights import compare_weights
 from poolsmith.verifier.explain.mismatch import measure
@@ -28,6 +34,8 @@ The all-negative sample, which is the second, gets twice as long."""
 _CLEAR_EXCESS = 10
 """A tensor inside overrules outputs that agree only if it is this many tolerances off."""
 _MOST_WEIGHTS = 3
+_INPUT_ULPS = 4
+_MARGIN_DB = 12
 
 
 class SameFunction(TwoModels):
@@ -95,6 +103,8 @@ class SameFunction(TwoModels):
         has_time = self._look_seconds < _SECONDS_FOR_LOOKS * (2 if self._looks < 2 else 1)
         if not (differing or has_time or run.sample.is_aimed):
             return None
+        if run.sample.edge and self._is_unsteady(run, differing):
+            return None
         started = process_time()
         findings = self.sites.check(run.feeds, repeats=not self._looks or bool(differing))
         tracer, fused = (
@@ -122,6 +132,26 @@ class SameFunction(TwoModels):
             self.remarks[f"Output '{''.join(key)}' fails: {judged.objection}."] = None
         return Fault(origin.mismatch, origin.value)
 
+    def _is_unsteady(self, run: Run, differing: Differing) -> bool:
+        """Whether A has lost its own digits here: rounding its inputs moves it about as far."""
+        rounding = Rounding(_INPUT_ULPS, seed=0)
+        moved = {
+            name: rounding.of_operand(x.astype(float), x.dtype).astype(x.dtype)
+            for name, x in run.feeds.items()
+            if isinstance(x, np.ndarray) and is_float(x)
+        }
+        if not moved or not all(judged.comparison.is_finite for judged in differing.values()):
+            return False
+        try:
+            again = named_outputs(self.a.model.graph.outputs, self.first({**run.feeds, **moved}))
+        except PoolsmithError:
+            return False
+        finally:
+            self.turns.release()
+        own = self.outputs.judge(run.expected, again).values()
+        finite = (judged for judged in own if judged.comparison.is_finite)
+        return _worst_db(differing.values()) > _worst_db(finite) - _MARGIN_DB
+
     def _hidden_fault(self, trace: Trace, origin: Origin | None) -> Fault | None:
         is_strict = self.outputs.criteria.is_default
         if origin and is_strict and not is_fusion_spelled_out(trace.origins[0]):
@@ -141,6 +171,11 @@ class SameFunction(TwoModels):
         """The outputs differ, although no changed node does."""
         a, b = self.a, self.b
         if departure := next((finding for finding in findings if finding.is_departure), None):
+            if run.sample.edge and not departure.reads_nan:
+                self.warn(
+                    run, "the outputs differ", f"only stock is off, at {departure.check.node}"
+                )
+                return None
             return replace(self._site_fault(departure), needs_nan=departure.reads_nan)
         if any(map(a.is_random, a.model.graph)):
             self._lost_to_chance = True
@@ -187,6 +222,10 @@ class SameFunction(TwoModels):
         mismatch = measure(str(value.name), node_a, node_b, finding.comparison)
         problem = finding.comparison.problem("the reference", str(finding.check.culprit))
         return Fault(replace(mismatch, problem=problem, blame=finding.blame), value)
+
+
+def _worst_db(outputs: Iterable[Judged]) -> float:
+    return min((o.measures.snr_db for o in outputs if o.measures.snr_db is not None), default=inf)
 
 
 def _first_fault(trace: Trace, *, outputs_differ: bool) -> Origin | None:
