@@ -47,6 +47,8 @@ class Finding:
     def blame(self) -> str:
         check = self.check
         node = f"{check.model}'s {check.node}"
+        if check.culprit is Culprit.BODY and check.node.op.rpartition("::")[2] not in OPERATORS:
+            return f"At {node}, the program and {check.culprit} compute different things."
         if check.culprit is not Culprit.STOCK:
             return f"At {node}, {check.culprit} is off."
         how = "loses digits in a long sum" if self.is_drift else "departs from the ONNX text"
@@ -78,7 +80,13 @@ def check_node(
         return Finding(value, check)
 
     reads_nan = any(is_float(array) and np.isnan(array).any() for array in arrays)
-    if not reference.is_exact_body and not _is_as_written(tested, node, arrays, body):
+    if node.op_type in OPERATORS:
+        is_stock = _is_as_written(tested, node, arrays, body)
+    else:
+        # A region's body is the source's nodes, which depart only on NaN and infinity.
+        reads_infinity = any(is_float(array) and np.isinf(array).any() for array in arrays)
+        is_stock = reads_nan or (reads_infinity and not by_body.is_finite)
+    if not is_stock and not reference.is_exact_body:
         return Finding(value, replace(check, culprit=Culprit.BODY), by_body)
     is_drift = (
         is_float(by_body.expected) and by_body.is_finite and "kernel_shape" not in node.attributes
@@ -90,9 +98,6 @@ def _is_as_written(
     tested: ModelUnderTest, node: ir.Node, arrays: Sequence[Array], body: Sequence[Array] | None
 ) -> bool:
     """Whether the body is ours, so that its error can only be stock's."""
-    if node.op_type not in OPERATORS:
-        # Its body is the source's own nodes, which depart from the text only on NaN and infinity.
-        return any(is_float(array) and not np.isfinite(array).all() for array in arrays)
     opset = tested.model.opset_imports[""]
     return _alike(
         body, run_operator(node.op_type, attributes_of(node), *arrays, native=False, opset=opset)
