@@ -20,12 +20,12 @@ _IS_OLD_ONNXRUNTIME = tuple(map(int, ort.__version__.split(".")[:2])) < (1, 29)
 _GENERATORS = defaultdict(list)
 
 
-def generates(*rules):
+def generates(*rules, weight=1):
     """Registers `generator(sketch) -> output names` as a source of examples for these rules."""
 
     def register(generator):
         for rule in rules:
-            _GENERATORS[rule].append(generator)
+            _GENERATORS[rule] += [generator] * weight
         return generator
 
     return register

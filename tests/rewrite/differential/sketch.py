@@ -169,8 +169,9 @@ class Sketch:
         dynamic = [axis for axis, size in enumerate(sizes) if isinstance(size, Size)]
         if dynamic and self.chance(0.2):
             return self.slice(x, self.pick(*dynamic), 0, 1000)
-        is_full = all(feeds[x].size for feeds in self.feeds)  # An empty axis must stay in place.
-        return self.over("Squeeze", x, []) if dynamic and is_full and self.chance(0.03) else x
+        # It loses the rank. Where it would change it too, older onnxruntimes abort in a pool.
+        keeps_rank = not any(1 in feeds[x].shape for feeds in self.feeds)
+        return self.over("Squeeze", x, []) if dynamic and keeps_rank and self.chance(0.1) else x
 
     def _fed(self, size, run):
         if not isinstance(size, Size):

@@ -32,11 +32,11 @@ def test_every_rule_has_a_generator():
 
 @pytest.mark.parametrize("rule", NAMES)
 def test_whatever_is_written_gives_the_sources_outputs(rule):
-    rewritten = 0
-    for seed in range(FIRST_SEED, FIRST_SEED + EXAMPLES):
+    rewritten, count = 0, EXAMPLES * (5 if rule == "region" else 1)  # It has no one pattern.
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
         try:
             rewritten += rule in check(*example(rule, seed))
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    assert rewritten >= LEAST_SHARE_REWRITTEN * EXAMPLES
+    assert rewritten >= LEAST_SHARE_REWRITTEN * count

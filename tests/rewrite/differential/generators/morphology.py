@@ -21,7 +21,7 @@ def erosion(s):
     return negated(_maximum(s, negated(x), rank))
 
 
-@generates("peak_mask", "where")
+@generates("peak_mask", "region")
 def suppression(s):
     s.needs_opset(12)
     rank = spatial_rank(s)

@@ -37,7 +37,15 @@ def reductions(s):
     return results
 
 
-@generates("plain")
+@generates("plain", "region")
+def rank_that_varies(s):
+    s.needs_opset(11)
+    x = s.over("Squeeze", s.input([s.size(1, 1), 1, s.size(3, 3, least=2), 4]), [])
+    mean = s.over("ReduceMean", x, [s.pick(-1, 0, 1)])
+    return s.op("Sub", x, mean) if s.chance(0.5) else mean
+
+
+@generates("plain", "region")
 def float16_run(s):
     """Its inner values leave float16's range, and its results do not."""
     x = s.input(

@@ -34,13 +34,13 @@ def _moments(s, x, sizes, axes):
     return average, centred, mean(s.square(centred))
 
 
-@generates("moments")
+@generates("region")
 def moments(s):
     mean, _, variance = _moments(s, *_samples(s))
     return [mean, variance]
 
 
-@generates("normalize")
+@generates("region")
 def normalisation(s):
     x, sizes, axes = _samples(s)
     if s.chance(0.1):
@@ -62,7 +62,7 @@ def normalisation(s):
     return y
 
 
-@generates("masked_mean")
+@generates("region")
 def masked_mean(s):
     s.needs_opset(s.pick(7, 8))
     batch, tokens = s.batch(), s.size(2, 5)
@@ -84,7 +84,7 @@ def masked_mean(s):
     return s.op("Div", total, least)
 
 
-@generates("power_mean")
+@generates("power_mean", "region")
 def power_mean(s):
     rank, p = spatial_rank(s), s.pick(2, 2, 3, 1.5, -1)
     x = s.input(image_sizes(s, rank), values=lambda shape: s.rng.uniform(0.2, 2, shape))
