@@ -106,6 +106,12 @@ def test_rank_survives_a_fourier_transform():
     assert (v.dtype, len(v.shape)) == (ir.DataType.FLOAT, 4)
 
 
+@pytest.mark.parametrize("op", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_onnxruntimes_normalisations_keep_their_shape_in_old_opsets(op):
+    text = f"g (float[N, 4] x, float[4] s) => (float[N, 4] v) {{ v = {op}(x, s) }}"
+    assert proved(text, opset=13) == [None, 4]
+
+
 def test_a_domain_need_not_be_imported():
     text = "g (float[N, 4] x) => (float[N, 4] v) { v = ai.onnx.ml.Binarizer(x) }"
     assert proved(text) == [None, 4]

@@ -55,3 +55,10 @@ def test_the_nodes_around_signed_codes_stay_from_opset_21():
     old, new = (build("int8[1, 2, 6] x", body, opset=n, s=0.1, z=np.int8(0)) for n in (19, 21))
     assert offered(old, "channels_last")
     assert refusal(new, "channels_last") is Reason.SIGNED_CODES
+
+
+def test_no_region_ends_where_onnxruntime_would_move_a_quantisation():
+    body = (
+        """a = Tanh(x) b = Neg(a) c = MaxPool<kernel_shape = [2]>(b) y = QuantizeLinear(c, s, z)"""
+    )
+    assert "Region" not in converted(build("float[1, 2, 6] x", body, **CODES), skip=None)

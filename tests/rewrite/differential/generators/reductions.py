@@ -53,9 +53,27 @@ def float16_run(s):
     )
     large = s.pick(s.square(x, "float16"), x)
     for axis in (2, 1)[: s.between(1, 2)]:
+        large = _carried(s, large)
         op = s.pick("ReduceMean", "ReduceMax", "ReduceSumSquare" if axis == 2 else "ReduceSum")
         large = s.over(op, large, [axis])
-    return s.op("Log", large)
+    return s.op("Log", _carried(s, large))
+
+
+def _carried(s, x):
+    """Through nodes that onnxruntime may or may not compute in float16."""
+    for _ in range(s.pick(0, 0, 1, 2)):
+        x = s.pick(
+            lambda x: s.op("Relu", x),
+            lambda x: s.op("Add", x, x),
+            lambda x: s.op("Concat", x, x, axis=0),
+            lambda x: s.op("Reshape", x, s.integers(0, 0, -1)),
+            lambda x: s.op("Transpose", x, perm=[0, 2, 1]),
+            lambda x: s.slice(x, 0, 0, 1),
+            lambda x: s.op("MaxPool", x, kernel_shape=[2], pads=[0, 1]),
+            lambda x: s.op("MatMul", x, s.op("Tanh", s.op("Transpose", x, perm=[0, 2, 1]))),
+            lambda x: s.op("Cast", s.op("Cast", x, to=1), to=10),
+        )(x)
+    return x
 
 
 @generates("transposed_reduce")

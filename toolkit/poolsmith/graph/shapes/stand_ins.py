@@ -6,6 +6,7 @@ They exist only in the scratch model that shape inference runs on, and are never
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain, repeat
+from math import inf
 
 import onnx
 from onnx.helper import get_attribute_value, make_attribute, make_node
@@ -22,19 +23,23 @@ _DOMAIN = "poolsmith.stand_in"
 
 # Before opset 14, Reshape gives up on a computed shape. A function may have a newer opset.
 _FUNCTIONS = FUNCTIONS | {"Reshape": "(x, shape) => (y) { y = Reshape(x, shape) }"}
-_KEEP_THEIR_SHAPE = ("GroupNormalization", "SimplifiedLayerNormalization")
-"""Standard by their domain, but without inference."""
+_INFERRED_FROM = {
+    "GroupNormalization": inf,
+    "LayerNormalization": 17,
+    "SimplifiedLayerNormalization": inf,
+}
+"""Normalisations that onnxruntime runs in opsets in which ONNX cannot infer them."""
 
 
 def substitute(model: onnx.ModelProto) -> None:
     """Puts the stand-ins into `model`."""
     model.opset_import.add(domain=_DOMAIN, version=1)
     model.functions.extend(map(_function, _FUNCTIONS))
-    old_reshape = any(not opset.domain and 5 <= opset.version < 14 for opset in model.opset_import)
+    opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)
     graphs = list(graph_protos(model.graph))
     # onnxruntime takes a domain that the model does not import at its latest version.
     used = {node.domain for graph in graphs for node in graph.node}
-    for domain in sorted(used - {"", *(opset.domain for opset in model.opset_import)}):
+    for domain in sorted(used - {"", *(each.domain for each in model.opset_import)}):
         is_ml = domain == onnx.defs.ONNX_ML_DOMAIN
         model.opset_import.add(
             domain=domain, version=onnx.defs.onnx_ml_opset_version() if is_ml else 1
@@ -42,9 +47,9 @@ def substitute(model: onnx.ModelProto) -> None:
     for graph in reversed(graphs):
         for node in graph.node:
             _without_ceil_mode(node)
-            if old_reshape and (node.domain, node.op_type) == ("", "Reshape"):
+            if 5 <= opset < 14 and (node.domain, node.op_type) == ("", "Reshape"):
                 node.domain = _DOMAIN
-        stand_ins = [_stand_ins(node) for node in graph.node]
+        stand_ins = [_stand_ins(node, opset) for node in graph.node]
         if any(stand_ins):
             pairs = zip(graph.node, stand_ins, strict=True)
             nodes = [each for node, others in pairs for each in others or [node]]
@@ -58,7 +63,7 @@ def _function(name: str) -> onnx.FunctionProto:
     return onnx.parser.parse_function(f"{header} {name} {_FUNCTIONS[name]}")
 
 
-def _stand_ins(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
+def _stand_ins(node: onnx.NodeProto, opset: int) -> Sequence[onnx.NodeProto]:
     """Empty for a node that needs none."""
     if "Pool" in node.op_type and (rank := _rank_if_miscounted(node)):
         return _of_rank(rank, node)
@@ -66,7 +71,7 @@ def _stand_ins(node: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
         return _for_contrib(node.op_type, node)
     if node.domain == DOMAIN and (name := operator_name(node.op_type)).startswith("QLinear"):
         return _for_contrib(name, node)
-    if not node.domain and node.op_type in _KEEP_THEIR_SHAPE:
+    if not node.domain and opset < _INFERRED_FROM.get(node.op_type, 0):
         return [make_node("Identity", node.input[:1], node.output[:1])]
     return _of_rank(4, node) if (node.domain, node.op_type) == ("", "STFT") else ()
 

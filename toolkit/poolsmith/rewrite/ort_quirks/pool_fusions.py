@@ -34,6 +34,12 @@ def is_requantized(analysis: GraphAnalysis, y: ir.Value) -> bool:
     return next(_quantizers(analysis, y), None) is not None
 
 
+def attracts_quantization(analysis: GraphAnalysis, y: ir.Value) -> bool:
+    """Whether onnxruntime could move a QuantizeLinear up to `y`, which then loses its type."""
+    views = analysis.users(y, *_TRANSPARENT)
+    return any(is_requantized(analysis, view.outputs[0]) for view in views)
+
+
 def borders_signed_codes(analysis: GraphAnalysis, patch: Patch) -> bool:
     """Whether it works on real numbers that come from int8 codes or go to them, from opset 21 on.
 

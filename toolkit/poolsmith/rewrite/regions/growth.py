@@ -15,6 +15,7 @@ from poolsmith.graph.traversal import nodes_in, op_of, operands
 from poolsmith.operators.regions.program import MAX_INPUTS, MAX_OUTPUTS, MAX_STATEMENTS, Program
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.ort_quirks.neighbours import absorbed_by_runtime
+from poolsmith.rewrite.ort_quirks.pool_fusions import attracts_quantization
 from poolsmith.rewrite.regions.borders import sources_of, without_loose_views
 from poolsmith.rewrite.regions.compiler import GIVE_INDICES, can_lower, compile_region
 from poolsmith.rewrite.regions.operands import FLOATS, measured
@@ -118,7 +119,7 @@ def _is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
 
 
 def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | None:
-    """None if it is beyond the limits of a program."""
+    """None if it is beyond the limits of a program, or if onnxruntime would not load it."""
     inside = set(members)
     read = (value for node in members for value in operands(node))
     measuring = {
@@ -138,6 +139,8 @@ def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | 
 
     outputs = [value for node in members for value in node.outputs if is_needed_outside(value)]
     if len(inputs) > MAX_INPUTS or not 0 < len(outputs) <= MAX_OUTPUTS:
+        return None
+    if any(attracts_quantization(analysis, value) for value in outputs):
         return None
     passed_on = [v for v in inputs if v.producer() and v not in analysis.constants]
     passed_on += [v for v in outputs if not inside.issuperset(v.consumers())]
