@@ -103,6 +103,8 @@ def _difference(actual, expected):
         else:
             is_code = want.dtype.kind != "b" and want.dtype.itemsize == 1
             same = np.abs(got.astype(int) - want.astype(int)) <= is_code
+        if want.dtype == np.float16:
+            same |= np.isinf(want)  # We need not overflow where stock does.
         if not same.all():
             return f"output {index} has {got[~same][:4]}, not {want[~same][:4]}"
     return None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from poolsmith.rewrite import Reason
-from tests.rewrite.checking import build, converted, offered, refusal
+from tests.rewrite.checking import build, converted, offered, refusal, run
 
 HALVES = "float16[2, 3, 4] x"
 CODES = {"s": 0.1, "z": np.uint8(3)}
@@ -62,3 +62,20 @@ def test_no_region_ends_where_onnxruntime_would_move_a_quantisation():
         """a = Tanh(x) b = Neg(a) c = MaxPool<kernel_shape = [2]>(b) y = QuantizeLinear(c, s, z)"""
     )
     assert "Region" not in converted(build("float[1, 2, 6] x", body, **CODES), skip=None)
+
+
+@pytest.mark.parametrize(
+    ("body", "regions"),
+    [
+        ("r = Slice(s, zero, one) m = ReduceMax(r) y = Log(m)", 0),
+        ("r = MatMul(s, w) f = Reshape(r, flat) m = ReduceMax(f) y = Log(m)", 1),
+        ("a = Abs(s) t = Tanh(a) p = MatMul(t, w) r = Add(a, p) y = Log(r)", 2),
+    ],
+    ids=["after a lone view", "with a view at its border", "from one region to the next"],
+)
+def test_a_float16_region_overflows_no_more_than_the_source(body, regions):
+    constants = {"zero": [0], "one": [1], "flat": [-1], "w": np.eye(4, dtype=np.float16)}
+    model = build(HALVES, f"s = Mul(x, x) {body}", **constants)
+    feeds = {"x": np.full((2, 3, 4), 300, np.float16)}
+    assert np.isfinite(run(model, feeds)[0]).all()
+    assert converted(model, feeds, skip=None).count("@Region") == regions

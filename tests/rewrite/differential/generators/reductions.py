@@ -59,18 +59,24 @@ def float16_run(s):
     return s.op("Log", _carried(s, large))
 
 
+def _gram(s, x):
+    return s.op("MatMul", x, s.op("Tanh", s.op("Transpose", x, perm=[0, 2, 1])))
+
+
 def _carried(s, x):
     """Through nodes that onnxruntime may or may not compute in float16."""
     for _ in range(s.pick(0, 0, 1, 2)):
         x = s.pick(
             lambda x: s.op("Relu", x),
             lambda x: s.op("Add", x, x),
+            lambda x: s.op("Add", x, s.op("Abs", s.op("MatMul", s.op("Tanh", _gram(s, x)), x))),
+            lambda x: s.op("Max", x, x),
             lambda x: s.op("Concat", x, x, axis=0),
             lambda x: s.op("Reshape", x, s.integers(0, 0, -1)),
             lambda x: s.op("Transpose", x, perm=[0, 2, 1]),
             lambda x: s.slice(x, 0, 0, 1),
             lambda x: s.op("MaxPool", x, kernel_shape=[2], pads=[0, 1]),
-            lambda x: s.op("MatMul", x, s.op("Tanh", s.op("Transpose", x, perm=[0, 2, 1]))),
+            lambda x: _gram(s, x),
             lambda x: s.op("Cast", s.op("Cast", x, to=1), to=10),
         )(x)
     return x

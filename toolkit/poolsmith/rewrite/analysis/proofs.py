@@ -51,14 +51,6 @@ def same_shape(a: Shape | None, b: Shape | None) -> bool:
     return a is not None and a == b and None not in a
 
 
-def broadcasts_into(operand: Shape | None, shape: Shape | None) -> bool:
-    """Whether an element-wise node of the two has `shape`: the operand adds no axis or size."""
-    if operand is None or shape is None or len(operand) > len(shape):
-        return False
-    sizes = zip(reversed(operand), reversed(shape), strict=False)
-    return all(own == 1 or same_shape((own,), (size,)) for own, size in sizes)
-
-
 def kernel_fits(spec: PoolSpec) -> bool:
     """Whether the padded input is at least as long as the kernel along every axis."""
     return all(

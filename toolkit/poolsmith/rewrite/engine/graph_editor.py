@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.graph import copy_model
 from poolsmith.graph.native_names import REGION, free_slots, written_name
-from poolsmith.graph.traversal import graphs_in, nodes_in, opset_of
+from poolsmith.graph.traversal import graphs_in, nodes_in, operands, opset_of
 from poolsmith.operators import OPERATORS
 from poolsmith.rewrite.engine.functions import add_bodies, add_function
 from poolsmith.rewrite.engine.sites import Rewrite, without_overlaps
@@ -46,6 +46,7 @@ def apply_in_place(
     editor = _Editor(model, twins, _add_own_bodies(model, (r for r, _ in steps)))
     for rewrite, old in steps:
         editor.redefine(old, rewrite)
+    editor.skip_roundings()
     editor.remove_unneeded()
     editor.restore_order()
     add_bodies(model, (written_name(r.operator) for r in rewrites if r.operator in OPERATORS))
@@ -120,6 +121,15 @@ class _Editor:
     def restore_order(self) -> None:
         for graph in self._disordered:
             graph.sort()
+
+    def skip_roundings(self) -> None:
+        """What one of our nodes narrows to float16 for another to widen again stays in float32."""
+        casts = {node for node in self._built.values() if node.op_type == "Cast"}
+        for widening in casts:
+            half = operands(widening)[0]
+            if half.dtype is ir.DataType.FLOAT16 and half.producer() in casts:
+                widening.outputs[0].replace_all_uses_with(operands(_producer(half))[0])
+                self._maybe_unneeded |= {half, widening.outputs[0]}
 
     def remove_unneeded(self) -> None:
         """Removes what the rewrites left without a reader. What was unused before stays."""

@@ -14,6 +14,7 @@ import onnx_ir as ir
 from poolsmith.graph.traversal import nodes_in, op_of, operands
 from poolsmith.operators.regions.program import MAX_INPUTS, MAX_OUTPUTS, MAX_STATEMENTS, Program
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.ort_quirks.float16 import cast_adds_rounding
 from poolsmith.rewrite.ort_quirks.neighbours import absorbed_by_runtime
 from poolsmith.rewrite.ort_quirks.pool_fusions import attracts_quantization
 from poolsmith.rewrite.regions.borders import sources_of, without_loose_views
@@ -119,7 +120,7 @@ def _is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
 
 
 def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | None:
-    """None if it is beyond the limits of a program, or if onnxruntime would not load it."""
+    """None if it is beyond the limits of a program, or if onnxruntime would spoil its border."""
     inside = set(members)
     read = (value for node in members for value in operands(node))
     measuring = {
@@ -145,6 +146,10 @@ def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | 
     passed_on = [v for v in inputs if v.producer() and v not in analysis.constants]
     passed_on += [v for v in outputs if not inside.issuperset(v.consumers())]
     widened = frozenset(v for v in passed_on if v.dtype is ir.DataType.FLOAT16)
+    neighbours = [v.producer() for v in inputs if v in widened]
+    neighbours += [reader for v in widened for reader in v.consumers() if op_of(reader) != "Shape"]
+    if cast_adds_rounding(analysis, (n for n in neighbours if n and n not in nodes)):
+        return None
     program = compile_region(analysis, nodes, list(inputs), outputs, widened)
     fits = len(program.statements) <= MAX_STATEMENTS
     return Region(tuple(nodes), tuple(inputs), tuple(outputs), widened, program) if fits else None
