@@ -61,6 +61,15 @@ def test_each_output_of_a_kernel_is_checked(monkeypatch, wrong):
     assert verify(model, b).sites[0].culprit is Culprit.KERNEL
 
 
+def test_a_norm_of_a_constant_plane():
+    nodes = "n = InstanceNormalization(x, gain, bias) y = Relu(n)"
+    weights = {"gain": normal(32) + 1, "bias": normal(32, seed=1, scale=0.03)}
+    model = chain(nodes, x="float[1, 32, 100, 100]", **weights)
+    planes = np.broadcast_to(normal(1, 32, 1, 1, seed=2), (1, 32, 100, 100))
+    result = verify(model, convert(model), inputs=planes)
+    assert (result.equal, len(result.sites)) == (True, 1), describe(result)
+
+
 def test_a_region_that_gives_only_zeros_holds():
     model = chain("s = Tanh(x) t = Sub(s, far) y = Relu(t)", far=np.float32(1000))
     result = verify(model, b := convert(model))

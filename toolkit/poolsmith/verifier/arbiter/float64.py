@@ -13,7 +13,10 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph import attributes_of
 from poolsmith.graph.traversal import subgraphs_of
+from poolsmith.specs import Array
+from poolsmith.verifier.arbiter.formulas import FORMULAS
 from poolsmith.verifier.arbiter.rounding import FLOATS, Rounding
 from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES
 from poolsmith.verifier.compare.types import MOVERS, output_scale_index
@@ -25,6 +28,7 @@ from poolsmith.verifier.model_under_test import (
     named_outputs_of,
 )
 
+_MOST_SIZES = 16
 _NEED_OWN_TYPE = frozenset({"BitCast", "CastLike", "RandomNormalLike", "RandomUniformLike"})
 
 
@@ -99,9 +103,9 @@ class Float64:
                 target in RELATIVE_TOLERANCES
             ):  # NumPy has bfloat16, which onnxruntime cannot return.
                 return [_Tensor.of(first.data.astype(target.numpy()), varies)]
-        if node.op_type == "GlobalAveragePool" and first.data.size:
-            axes = tuple(range(2, first.data.ndim))
-            return [_Tensor(first.data.mean(axes, np.float64, keepdims=True), own, varies)]
+        if not node.domain and node.op_type in FORMULAS and first.data.size:
+            arrays = (operands[value].to(wide=True) for value in node.inputs if value)
+            return [_Tensor(FORMULAS[node.op_type](attributes_of(node), *arrays), own, varies)]
 
         is_wide = any(getattr(t.data, "dtype", None) == np.float64 for t in operands.values())
         keeps_type = node.op_type in _NEED_OWN_TYPE or (node.op_type in MOVERS and not is_wide)
@@ -127,7 +131,7 @@ class Float64:
                 repr([(attr.name, _exactly(attr.value)) for attr in node.attributes.values()]),
                 tuple(value and list(fed).index(value) for value in node.inputs),
                 tuple(bool(value.name) for value in node.outputs),
-                tuple((data.dtype, data.ndim) for data in fed.values()),
+                tuple((data.dtype, _sizes(data)) for data in fed.values()),
             )
         if key not in self._runners:
             self._runners[key] = None
@@ -156,9 +160,10 @@ class Float64:
         weights = tuple(value for value in self.tested.reads[node] if value not in fed)
         part = GraphSlice((node,), tuple(fed), weights, tuple(named_outputs_of(node)))
         model = self.tested.extract(part, fed)
-        for value in model.graph.inputs:
+        for value, data in zip(model.graph.inputs, fed.values(), strict=True):
             value.const_value = None
-            value.shape = value.shape and ir.Shape([None] * len(value.shape))
+            if isinstance(data, np.ndarray) and not subgraphs_of(node):
+                value.shape = ir.Shape(_sizes(data))
         for value in model.graph.outputs if not subgraphs_of(node) else ():
             value.type = None
         return model
@@ -168,13 +173,20 @@ def _rounded(
     node: ir.Node, operands: Mapping[ir.Value, _Tensor], rounding: Rounding
 ) -> dict[ir.Value, _Tensor]:
     moved = dict(operands)
+    # Even the mean of equal values may be off, which a norm then magnifies.
+    keep_ties = "Normalization" not in node.op_type
     for value, tensor in operands.items():
         if tensor.varies and tensor.own is not None and rounding.reaches(node, tensor.own):
-            data = rounding.of_operand(tensor.to(wide=True), tensor.own)
+            data = rounding.of_operand(tensor.to(wide=True), tensor.own, keep_ties=keep_ties)
             moved[value] = replace(tensor, data=data)
     if (index := output_scale_index(node)) is not None and (scale := node.inputs[index]):
         moved[scale] = replace(moved[scale], data=rounding.of_scale(moved[scale].to(wide=True)))
     return moved
+
+
+def _sizes(data: Array) -> tuple[int | None, ...]:
+    """A vector of sizes, scales or axes must declare its length."""
+    return data.shape if data.ndim == 1 and len(data) <= _MOST_SIZES else (None,) * data.ndim
 
 
 def _stored(value: ir.Value) -> _Tensor:

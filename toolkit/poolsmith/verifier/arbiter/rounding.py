@@ -31,12 +31,13 @@ class Rounding:
         self._ulps, self._coarsest = ulps, coarsest
         self._rng = np.random.default_rng(seed)
 
-    def of_operand(self, x: Array, own: np.dtype[Any]) -> Array:
-        """Equal values stay equal, and zeros stay zeros."""
+    def of_operand(self, x: Array, own: np.dtype[Any], *, keep_ties: bool = True) -> Array:
+        """Zeros stay zeros."""
         dtype = coarsest([FLOATS[own], self._coarsest]) or FLOATS[own]
         # Narrower types are summed in float32, so they round about once however long the sum.
         ulps = self._ulps if dtype.itemsize > 2 else np.sign(self._ulps) / 2
-        step = ulps * 2.0**-dtype.mantissa_bitwidth * self._rng.choice([-1, 1])
+        signs = self._rng.choice([-1, 1], None if keep_ties else x.shape)
+        step = ulps * 2.0**-dtype.mantissa_bitwidth * signs
         scrambled = x * (_SCRAMBLE * self._rng.uniform(1, 2))
         moved = x + np.abs(x) * (scrambled - np.floor(scrambled) + 1) * (step / 2)
         return np.where(np.abs(moved) <= FLOATS[own].max, moved, x)

@@ -43,16 +43,19 @@ class Arbiter:
         """A `whole` model is judged by the size of all errors, wherever they lie: one code that
         flips early changes everything after it. A part is judged value by value."""
 
+        failures: list[PoolsmithError] = []
+
         @cache
         def compute(ulps: float, seed: int, dtype: ir.DataType | None) -> Outputs:
             rounding = Rounding(ulps, seed, dtype) if ulps else None
             try:
                 results = float64.run(part, tensors, rounding)
-            except PoolsmithError:
+            except PoolsmithError as error:
+                failures.append(error)
                 return {}
             return named_outputs(part.outputs, results)
 
-        self._compute, self._whole = compute, whole
+        self._compute, self._whole, self.failures = compute, whole, failures
 
     @cached_property
     def exact(self) -> Outputs:

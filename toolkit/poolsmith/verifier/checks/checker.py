@@ -153,7 +153,7 @@ class Checker(ABC):
     ) -> Differing:
         """The first of the outputs that rounding does not explain, if there is one.
 
-        `own` is a run of A. With `both`, it too must be as close to float64 as A can be.
+        `own` is a run of A. With `both`, it must in turn be about as close to float64 as `other`.
         """
         arbiter = Arbiter(self.float64, self.a.whole, self.a.fed(run.feeds), whole=True)
         plain = cache(lambda: self.plain_outputs(self.a, run.feeds))
@@ -162,8 +162,12 @@ class Checker(ABC):
             if not (
                 judged.comparison.is_finite
                 and arbiter.excuses(key, other[key], types, [lambda: own, plain])
-                and (not both or arbiter.excuses(key, own[key], types, [plain]))
+                and (not both or arbiter.excuses(key, own[key], types, [lambda: other, plain]))
             ):
+                for error in () if arbiter.exact else arbiter.failures[:1]:
+                    self.remarks[f"It may be only rounding, as float64 could not rule: {error}"] = (
+                        None
+                    )
                 return {key: judged}
         for key, judged in differing.items() if not run.sample.edge else ():
             if not self._excused_db:

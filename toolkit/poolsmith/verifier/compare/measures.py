@@ -91,7 +91,7 @@ def class_axis(output: ir.Value, tensor: Array, *, insist: bool) -> int | None:
         return None
     name, source = str(output.name), source_of(output)
     is_said = _SCORES.search(name) or (source and source.op_type in ("Softmax", "LogSoftmax"))
-    is_vector = len(axes) == 1 and tensor.ndim != 3 and not _FEATURES.search(name)
+    is_vector = (tensor.ndim <= 2 or axes == [1]) and not _FEATURES.search(name)
     if not (is_said or is_vector or insist):
         return None
     return 1 if tensor.ndim > 3 and 1 in axes else axes[-1]  # A segmentation has them as channels.

@@ -1,0 +1,52 @@
+"""The run in float64 computes what the model does, with more digits."""
+
+import numpy as np
+import pytest
+
+from poolsmith import convert
+from poolsmith.graph import infer_shapes, load_model
+from poolsmith.verifier.arbiter import Float64
+from poolsmith.verifier.arbiter.rounding import Rounding
+from poolsmith.verifier.model_under_test import ModelUnderTest
+from tests.verifier.models import build, chain, cnn, normal
+
+X = normal(2, 4, 6, 6)
+AFFINE = {"s": normal(4, seed=1), "b": normal(4, seed=2)}
+GROUPS = (
+    "g (float[2, 4, 6, 6] x) => (float[] y) { y = GroupNormalization<num_groups = 2>(x, s, b) }"
+)
+
+
+def both_ways(model, x, rounding=None):
+    infer_shapes(graph := load_model(model))
+    tested = ModelUnderTest("A", "a", graph, 1, ())
+    (exact,) = Float64(tested).run(tested.whole, tested.fed({"x": x}), rounding)
+    return exact, tested.open_whole()({"x": x})[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (chain("y = InstanceNormalization<epsilon = 0.1>(x, s, b)", **AFFINE), X),
+        (build(GROUPS, 21, **AFFINE), X),
+        (chain("y = GlobalLpPool<p = 3>(x)"), X),
+        (chain('y = Resize(x, "", "", sizes)', sizes=[2, 4, 9, 9]), X),
+        (cnn(), normal(2, 3, 12, 12)),
+        (convert(cnn()), normal(2, 3, 12, 12)),
+    ],
+)
+def test_agrees_with_onnxruntime(model, x):
+    np.testing.assert_allclose(*both_ways(model, x), atol=1e-5)
+
+
+def test_keeps_the_digits_that_float32_loses():
+    exact, stock = both_ways(chain("t = Add(x, far) y = Sub(t, far)", far=np.float32(1e8)), X)
+    assert not stock.any()
+    np.testing.assert_allclose(exact, X, atol=1e-7)
+
+
+def test_rounding_is_a_few_ulps_and_keeps_ties():
+    x = np.round(X * 4)
+    moved, stock = both_ways(chain("y = Mul(x, two)", two=np.float32(2)), x, Rounding(4, seed=0))
+    assert 1e-7 < np.abs(moved[x != 0] / stock[x != 0] - 1).max() < 5e-7
+    assert len(np.unique(moved)) == len(np.unique(x))
