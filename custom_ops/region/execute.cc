@@ -92,7 +92,7 @@ class Worker {
       if (step.kind == Step::kMap) {
         const size_t count = step.operands.size();
         kernels_.maps[step.primitive](y, x, strips[step.operands[count / 2]],
-                                      strips[step.operands[count - 1]], extent);
+                                      strips[step.operands[count - 1]], strips[step.ahead], extent);
       } else if (step.kind == Step::kMove) {
         kernels_.move(y, pass.streams[step.result].type, x, pass.streams[step.operands[0]].type,
                       extent);

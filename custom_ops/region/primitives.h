@@ -91,7 +91,9 @@ struct Parts {
 
 // One instruction set's code. Maps and folds take float32, at column strides of 0 or 1.
 struct Kernels {
-  using Map = void (*)(const Strip& y, const Strip& a, const Strip& b, const Strip& c, Extent);
+  // `ahead` is memory that a later tile needs, which is fetched meanwhile.
+  using Map = void (*)(const Strip& y, const Strip& a, const Strip& b, const Strip& c,
+                       const Strip& ahead, Extent);
   struct Fold {
     // Reduces along those strides of `y` that are 0. A second result goes `size` floats further.
     void (*tile)(const Strip& y, int64_t size, const Strip& x, Extent, bool is_first_part);

@@ -11,6 +11,11 @@ namespace {
 
 constexpr int64_t kFloatsPerLine = 16;
 
+// Rows that we lay out start on a cache line, unless they are so short that it pays to join them.
+constexpr int64_t padded(int64_t columns) {
+  return columns <= kFloatsPerLine ? columns : round_up(columns, kFloatsPerLine);
+}
+
 // Where a whole value lives: the start of a stream, and a stride for each loop.
 struct Home {
   Stream start;
@@ -19,7 +24,7 @@ struct Home {
 
 // Gives each temporary a tile of memory, which is used again after its last reader.
 int64_t allocate_tiles(Pass& pass) {
-  const int64_t floats = round_up(pass.rows().piece * pass.columns().piece, kFloatsPerLine);
+  const int64_t floats = round_up(pass.rows().piece * padded(pass.columns().piece), kFloatsPerLine);
   std::vector<size_t> last_read(pass.streams.size()), holders;
   for (size_t i = 0; i < pass.steps.size(); ++i) {
     for (int operand : pass.steps[i].operands) last_read[operand] = i;
@@ -62,6 +67,9 @@ class Scheduler {
       sinks[{level, __builtin_popcountll(x.space), x.space}].push_back(node);
     }
     for (const auto& [key, nodes] : sinks) add_pass(std::get<0>(key), std::get<2>(key), nodes);
+    add_prefetches(stage_);
+    for (const Pass& pass : stage_.passes)
+      stage_.most_streams = std::max(stage_.most_streams, pass.streams.size());
     return std::move(stage_);
   }
 
@@ -104,11 +112,15 @@ class Scheduler {
     return {{memory, 0, DType::kFloat, index * size_of(DType::kFloat)}, Sizes(block_.size())};
   }
 
-  Home block_buffer(LoopSet space, int64_t copies) {
+  // Or `copies` of one without padding, for the parts of a fold.
+  Home block_buffer(LoopSet space, int64_t copies = 1) {
     Home home = floats_at(Memory::kBlock, stage_.block_floats);
     int64_t stride = 1;
     for (int loop = block_.size(); loop--;) {
-      if (space & only(loop)) home.strides[loop] = std::exchange(stride, stride * block_[loop]);
+      if (!(space & only(loop))) continue;
+      const bool is_row = stride == 1 && copies == 1;
+      home.strides[loop] =
+          std::exchange(stride, is_row ? padded(block_[loop]) : stride * block_[loop]);
     }
     stage_.block_floats += round_up(stride * copies, kFloatsPerLine);
     return home;
@@ -137,7 +149,7 @@ class Scheduler {
     const Placement& own = places_[node];
     if (!is_computed(node) || !(own.is_broadcast || (own.is_reused && !is_recomputed(node))))
       return false;
-    if (!homes_[node]) homes_[node] = block_buffer(own.space, 1);
+    if (!homes_[node]) homes_[node] = block_buffer(own.space);
     return true;
   }
 
@@ -171,13 +183,33 @@ class Scheduler {
 
     for (int node : sinks) {
       const int x = read(ends_in_memory(nodes_[node]) ? operand(node) : node);
-      if (nodes_[node].op == Op::kFold) add_fold(node, x);
+      if (nodes_[node].op == Op::kFold && !variance_beside(node, sinks)) add_fold(node, x);
       if (nodes_[node].op == Op::kOutput && homes_[node])
         add_step({Step::kMove, 0, stream_to(*homes_[node]), {x}});
     }
+    for (int node : sinks) {
+      if (const std::optional<int> variance = variance_beside(node, sinks)) {
+        homes_[node] = homes_[*variance];
+        homes_[node]->start.offset += elements_in(places_[node].space, block_) * sizeof(float);
+      }
+    }
     stage_.tile_floats = std::max(stage_.tile_floats, allocate_tiles(pass_));
-    stage_.most_streams = std::max(stage_.most_streams, pass_.streams.size());
     stage_.passes.push_back(std::move(pass_));
+  }
+
+  // For a mean, a variance of the same cells. That one's second result is the mean.
+  std::optional<int> variance_beside(int mean, const std::vector<int>& sinks) const {
+    const auto is = [&](int node, std::string_view name) {
+      return nodes_[node].op == Op::kFold && kFolds[nodes_[node].primitive].name == name;
+    };
+    if (!is(mean, "reduce_mean")) return std::nullopt;
+    for (int node : sinks) {
+      if (is(node, "reduce_variance") && operand(node) == operand(mean) &&
+          places_[node].space == places_[mean].space) {
+        return node;
+      }
+    }
+    return std::nullopt;
   }
 
   // The stream of a value's tiles as float32, after any steps that it takes to make them.
@@ -242,7 +274,7 @@ class Scheduler {
   }
 
   int temporary() {
-    return add_stream({Memory::kTile, 0, DType::kFloat, 0, {}, pass_.columns().piece, 1});
+    return add_stream({Memory::kTile, 0, DType::kFloat, 0, {}, padded(pass_.columns().piece), 1});
   }
   int add_stream(Stream stream) {
     pass_.streams.push_back(std::move(stream));

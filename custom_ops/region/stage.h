@@ -40,6 +40,7 @@ struct Step {
   int result;
   std::vector<int> operands;  // Streams of the pass.
   int merge = 0;              // Of a fold.
+  int ahead = result;         // What a map prefetches.
 };
 
 // Joins the partial results of a fold, once the pass has been over all tiles.
@@ -73,6 +74,8 @@ struct Stage {
 };
 
 Stage schedule(const Nodes& nodes, const Loops& loops);
+
+void add_prefetches(Stage& stage);
 
 void execute(const Stage& stage, const Kernels& kernels, void* const* tensors,
              const Threads& threads);

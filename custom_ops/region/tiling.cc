@@ -1,16 +1,16 @@
 #include "region/tiling.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace poolsmith::region {
 namespace {
 
 // A few tiles share L1, and each step has enough work to hide its call.
-static const int64_t kTile = getenv("KT") ? atoi(getenv("KT")) : 2048;
-static const int64_t kBlock = getenv("KB") ? atoi(getenv("KB")) : 4096;
+constexpr int64_t kTile = 4096;
+// Of one that may be as small as we like.
+constexpr int64_t kBlock = 3072;
 // The hardware prefetches only along runs of about this many floats.
-static const int64_t kLongRun = getenv("KL") ? atoi(getenv("KL")) : 256;
+constexpr int64_t kLongRun = 256;
 constexpr int64_t kWidestVector = 16;
 // A float32 sum down more rows would lose too much.
 constexpr int64_t kMostFoldedRows = 128;

@@ -37,11 +37,9 @@ POOLSMITH_INLINE V floor(V x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
-// For x <= 0. Results that would be subnormal are 0, since those take a hundred cycles each.
-POOLSMITH_INLINE V decay(V x) {
-  const auto vanishes = x < -kExpLimit;
-  return vanishes ? V{} : POOLSMITH_TARGET::exp(vanishes ? V{} : x);
-}
+// For x <= 0. From -87.7 down the exponent's bits are zero, and so is the result: a subnormal one
+// would take a hundred cycles.
+POOLSMITH_INLINE V decay(V x) { return POOLSMITH_TARGET::exp(max(splat(-88.0f), x)); }
 
 // 2^n in two factors, so that the product can be subnormal or infinite.
 POOLSMITH_INLINE V times_power_of_two(V x, Vec<int32_t> n) {

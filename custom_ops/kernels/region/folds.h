@@ -88,23 +88,27 @@ struct reduce_sum_square : Plain<Sum> {
 };
 
 // Each tile is centred on its own mean while it is in L1, so one pass over memory is stable.
+// The second result is the mean.
 struct reduce_variance {
   static constexpr bool kHasSecond = true;
   template <class Cells>
   static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
-    const V mean = divide(cells.template fold<Sum>(kItself), cells.count, cells.share);
+    const V sum = cells.template fold<Sum>(kItself);
+    const V mean = abs(sum) == kInfinity ? sum : divide(sum, cells.count, cells.share);
     const auto square = [=](V x, V) POOLSMITH_INLINE_LAMBDA { return (x - mean) * (x - mean); };
     return {cells.template fold<Sum>(square), mean};
   }
   template <class Parts>
   static POOLSMITH_INLINE auto merged(const Parts& parts) {
     // About the first tile's mean, which lies among the data.
-    D squares = parts.first(0), shifts = {};
+    D squares = parts.first(0), shifts = {}, sum = parts.second(0) * parts.cells[0];
     for (int64_t part = 1; part < parts.count; ++part) {
       const D shift = parts.second(part) - parts.second(0), weighted = shift * parts.cells[part];
       squares += parts.first(part) + weighted * shift;
       shifts += weighted;
+      sum += parts.second(part) * parts.cells[part];
     }
+    parts.at.store(parts.data + parts.size, convert<float>(sum * parts.share));
     return convert<float>((squares - shifts * shifts * parts.share) * parts.share);
   }
 };
@@ -206,7 +210,7 @@ struct DownColumns {
 
 template <class At>
 struct PartsAt {
-  const float* data;
+  float* data;
   int64_t size, count;
   const double* cells;
   double share;  // Of one cell in all.

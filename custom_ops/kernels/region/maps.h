@@ -1,6 +1,7 @@
 // The elementwise primitives of a region, and the loop that takes one over a tile.
 #pragma once
 
+#include "plan/scratch.h"
 #include "region/primitives.h"
 #include "simd/elementary.h"
 #include "simd/memory.h"
@@ -61,27 +62,40 @@ struct MapOperand {
 // Bit i of kVarying says whether operand i varies along a row.
 template <class Function, int kVarying>
 void map_rows(region::Strip y, region::Strip a, region::Strip b, region::Strip c,
-              region::Extent extent) {
+              region::Strip ahead, region::Extent extent) {
   constexpr int L = kLanes<float>;
   for (int64_t row = 0; row < extent.rows; ++row) {
     const MapOperand<(kVarying & 1) != 0> first(a, row);
     const MapOperand<(kVarying & 2) != 0> second(b, row);
     const MapOperand<(kVarying & 4) != 0> third(c, row);
     float* const to = static_cast<float*>(y.data) + row * y.row_stride;
+    const float* const next = static_cast<const float*>(ahead.data) + row * ahead.row_stride;
     const auto result = [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
       return Function::of(first.load(i, at), second.load(i, at), third.load(i, at));
     };
-    // Two vectors at a time hide the latency of a long chain, and the cost of a short loop.
-    int64_t i = 0;
-    for (; i + 2 * L <= extent.columns; i += 2 * L) {
-      const Vec<float> early = result(i, Whole{}), late = result(i + L, Whole{});
-      Whole::store(to + i, early);
-      Whole::store(to + i + L, late);
-    }
-    for (; i < extent.columns; i += L) {
-      const Partial at{static_cast<int>(std::min<int64_t>(L, extent.columns - i))};
+    const auto some = [&](int64_t i, int64_t count) POOLSMITH_INLINE_LAMBDA {
+      const Partial at{static_cast<int>(count)};
+      prefetch<Cache::kL2>(next + i, L);
       at.store(to + i, result(i, at));
-    }
+    };
+    // A store across two cache lines costs several times as much as a load does.
+    int64_t i = extent.columns < 8 * L ? 0 : -reinterpret_cast<uintptr_t>(to) / sizeof(float) % L;
+    if (i) some(0, i);
+    const auto whole = [&](auto count) POOLSMITH_INLINE_LAMBDA {
+      for (; i + count * L <= extent.columns; i += count * L) {
+        Vec<float> results[count];
+        unroll<count>([&](int k)
+                          POOLSMITH_INLINE_LAMBDA { results[k] = result(i + k * L, Whole{}); });
+        unroll<count>([&](int k) POOLSMITH_INLINE_LAMBDA {
+          if (k * kVectorBytes % kCacheLine == 0) prefetch<Cache::kL2>(next + i + k * L, 1);
+          Whole::store(to + i + k * L, results[k]);
+        });
+      }
+    };
+    // Four vectors at a time hide the latency of a long chain, and the cost of a short loop.
+    whole(std::integral_constant<int, 4>{});
+    whole(std::integral_constant<int, 1>{});
+    if (i < extent.columns) some(i, extent.columns - i);
   }
 }
 
@@ -92,16 +106,17 @@ inline bool is_one_run(const region::Strip& strip, region::Extent extent) {
 // A function of fewer than three operands is given its last one again.
 template <class Function>
 void map_tile(const region::Strip& y, const region::Strip& a, const region::Strip& b,
-              const region::Strip& c, region::Extent extent) {
+              const region::Strip& c, const region::Strip& ahead, region::Extent extent) {
   if (is_one_run(y, extent) && is_one_run(a, extent) && is_one_run(b, extent) &&
-      is_one_run(c, extent)) {
+      is_one_run(c, extent) && is_one_run(ahead, extent)) {
     extent = {1, extent.rows * extent.columns};
   }
   constexpr int kAll = (1 << Function::kOperands) - 1;
   const int varying = (a.column_stride | b.column_stride << 1 | c.column_stride << 2) & kAll;
   // If none varies there is one column, which any form can read.
   unroll<kAll>([&](auto form) {
-    if (form + 1 == (varying ? varying : kAll)) map_rows<Function, form + 1>(y, a, b, c, extent);
+    if (form + 1 == (varying ? varying : kAll))
+      map_rows<Function, form + 1>(y, a, b, c, ahead, extent);
   });
 }
 
