@@ -1,7 +1,7 @@
 // Elementary functions of float32 vectors, over their whole range. NaN gives NaN.
 //
 // The polynomials are minimax fits. docs/regions.md gives each function's error, and
-// tests/kernels/test_region_functions.py holds it to that.
+// tests/kernels/regions/test_functions.py holds it to that.
 #pragma once
 
 #include "simd/math.h"

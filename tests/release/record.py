@@ -6,7 +6,9 @@ It writes to a folder named after the version, and never over a file. With NAME 
 that name, only the operators that no recording has yet.
 """
 
+import re
 import sys
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,12 @@ import onnx_ir as ir
 
 import poolsmith
 from poolsmith.graph import load_model, save_model
+from poolsmith.graph.native_names import REGION_SLOTS
 from poolsmith.operators import DOMAIN, OPERATORS, layout_attributes
 from poolsmith.rewrite.engine.functions import add_bodies
 from poolsmith.runtime.sessions import open_session
+from tests.rewrite.checking import feeds_for, run
+from tests.rewrite.regions.test_lowering import CALLS, calling
 
 WRITTEN = Path(__file__).parent / "written"
 MODELS = Path(__file__).parents[2] / "models"
@@ -69,7 +74,7 @@ def input_names(operator):
 
 def recorded_operators():
     nodes = (node for path in WRITTEN.glob("*/*.onnx") for node in onnx.load(path).graph.node)
-    return {node.op_type for node in nodes if node.domain == DOMAIN}
+    return {node.op_type for node in nodes if node.domain == DOMAIN} - set(REGION_SLOTS)
 
 
 def side_by_side(operators, opset):
@@ -117,6 +122,28 @@ def optimized_ssim():
     return load_model(poolsmith.optimize(source).model), feed, {"score": score}
 
 
+def converted_regions():
+    """Programs that hold every statement, with the source model's answers."""
+    calls = [body for body, opset in CALLS if opset == 20 and "Global" not in body]
+    last = ["Sin(a)", "LessOrEqual(a, w)", "ReduceProd(a, axes)", "GlobalMaxPool(a)"]
+    last += ["ReduceL2(a, axes)", "InstanceNormalization(a, c, c)"]
+    calls += [f"t = {call} u = Cast<to = 1>(t) y = Neg(u)" for call in last]
+    calls += ["s = Sigmoid(a) y = Mul(a, s)", "p = IsNaN(a) y = Where(p, low, a)"]
+    names = re.compile(r"\b([a-z])\b(?! = \d)")
+
+    def apart(index, body):
+        return names.sub(lambda m: m[0] if m[0] in "awcgx" else f"{m[0]}{index}", body)
+
+    source = calling(" ".join(map(apart, count(), calls)), 20)
+    del source.graph.output[:]
+    for index in range(len(calls)):
+        source.graph.output.add(name=f"y{index}")
+    source = onnx.shape_inference.infer_shapes(source)
+    feed = feeds_for(source)
+    answers = zip(source.graph.output, run(source, feed), strict=True)
+    return load_model(poolsmith.convert(source)), feed, {y.name: answer for y, answer in answers}
+
+
 def main(stem=None):
     folder = WRITTEN / poolsmith.__version__
     folder.mkdir(parents=True, exist_ok=True)
@@ -124,7 +151,9 @@ def main(stem=None):
     recordings = {
         f"{stem or 'every_operator'}_opset{opset}": side_by_side(operators, opset)
         for opset in (13, 21)
+        if operators
     }
+    recordings["regions"] = converted_regions()
     if not stem:
         recordings["ssim"] = optimized_ssim()
     for name, (model, feed, expected) in recordings.items():

@@ -7,6 +7,7 @@ import pytest
 
 import poolsmith
 from poolsmith.operators import OPERATORS
+from poolsmith.operators.regions.primitives import FOLDS, MAPS
 from tests.release.record import WRITTEN, recorded_operators
 
 PATHS = sorted(WRITTEN.glob("*/*.onnx"))
@@ -34,3 +35,10 @@ def test_gives_its_recorded_outputs(path, way):
 
 def test_every_operator_is_recorded():
     assert recorded_operators() == OPERATORS.keys()
+
+
+def test_every_primitive_of_a_region_is_recorded():
+    nodes = (node for path in PATHS for node in onnx.load(path).graph.node)
+    programs = (a.s.decode() for node in nodes for a in node.attribute if a.name == "program")
+    recorded = {line.split()[0] for program in programs for line in program.split(";")}
+    assert {*MAPS, *FOLDS} - recorded == set()

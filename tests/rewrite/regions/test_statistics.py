@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from poolsmith.rewrite import Reason
-from tests.rewrite.checking import build, converted, offered, refusal
+from tests.rewrite.checking import build
+from tests.rewrite.regions.checking import fused, primitives
 
 X = "float[N, 4, 5, 6] x"
 CENTRED = "m = ReduceMean(x, axes) d = Sub(x, m)"
@@ -20,29 +20,18 @@ def model(body, axes=(1,), along=(4, 1, 1), inputs=X, **options):
 
 
 @pytest.mark.parametrize(
-    ("body", "expected"),
+    "body",
     [
-        (VARIANCE, "@Moments"),
-        (f"{CENTRED} q = Mul(d, d) v = ReduceMean<keepdims = 0>(q, axes)", "@Moments Squeeze"),
-        (
-            """m = ReduceMean<keepdims = 0>(x, axes) k = Unsqueeze(m, axes) d = Sub(x, k)
+        VARIANCE,
+        f"{CENTRED} q = Mul(d, d) v = ReduceMean<keepdims = 0>(q, axes)",
+        """m = ReduceMean<keepdims = 0>(x, axes) k = Unsqueeze(m, axes) d = Sub(x, k)
             q = Mul(d, d) v = ReduceMean(q, axes)""",
-            "@Moments Squeeze",
-        ),
-        (
-            """q = Mul(x, x) s = ReduceMean(q, axes) m = ReduceMean(x, axes)
+        """q = Mul(x, x) s = ReduceMean(q, axes) m = ReduceMean(x, axes)
             mm = Pow(m, two) v = Sub(s, mm)""",
-            "@Moments",
-        ),
     ],
 )
-def test_moments(body, expected):
-    assert converted(model(body, outputs="m v")) == expected
-
-
-def test_moments_take_every_mean_of_the_same_values():
-    body = f"first = ReduceMean<keepdims = 0>(x, axes) early = Neg(first) {VARIANCE}"
-    assert converted(model(body, outputs="early v d")) == "@Moments Squeeze Neg Sub"
+def test_a_variance_becomes_the_stable_primitive(body):
+    assert "reduce_variance" in primitives(model(body, outputs="m v"))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +43,8 @@ def test_moments_take_every_mean_of_the_same_values():
     ],
 )
 def test_what_is_no_variance(body):
-    assert not offered(model(body, inputs="float[4, 4] x", outputs="v", last=[0]), "moments")
+    square = model(body, inputs="float[4, 4] x", outputs="v", last=[0])
+    assert "reduce_variance" not in primitives(square)
 
 
 @pytest.mark.parametrize(
@@ -76,21 +66,7 @@ def test_what_is_no_variance(body):
     ],
 )
 def test_normalisation_over_channels(body):
-    assert converted(model(body, power=-0.5)) == "@AffineNormalize"
-
-
-def test_a_scale_along_other_axes_stays_outside():
-    assert converted(model(PYTORCH, axes=(2, 3))) == "@Normalize Mul Add"
-
-
-def test_a_value_that_others_read_ends_the_pattern():
-    assert converted(model(PYTORCH, outputs="y n")) == "@Normalize Mul Add"
-    assert refusal(model(PYTORCH, outputs="y r"), "normalize") is Reason.SHARED
-    assert converted(model(PYTORCH, outputs="y r")).startswith("@Moments")
-
-
-def test_axes_must_be_adjacent():
-    assert refusal(model(PYTORCH, axes=(1, 3)), "normalize") is Reason.SCATTERED_AXES
+    assert "reduce_variance" in primitives(model(body, power=-0.5))
 
 
 def test_transposes_are_absorbed_into_the_axes():
@@ -98,25 +74,7 @@ def test_transposes_are_absorbed_into_the_axes():
     inner = inner.replace("ReduceMean(q, axes)", "ReduceMean<axes = [-1]>(q)")
     body = f"x = Transpose<perm = [0, 2, 3, 1]>(u) {inner} z = Transpose<perm = [0, 3, 1, 2]>(y)"
     convnext = model(body, along=(4,), inputs="float[N, 4, 5, 6] u", outputs="z", opset=13)
-    assert offered(convnext, "normalize") == [
-        "@AffineNormalize",
-        "Transpose @AffineNormalize Transpose",
-    ]
-    assert converted(convnext) == "@AffineNormalize"
-
-
-@pytest.mark.parametrize(
-    "body",
-    [PYTORCH, f"q = Pow(x, two) v = ReduceMean(q, axes) {ROOT} n = Div(x, r) y = Mul(n, gamma)"],
-)
-def test_convert_leaves_what_onnxruntime_fuses(body):
-    fused = model(body, axes=(-1,), along=(6,))
-    assert refusal(fused) is Reason.FUSED_BY_RUNTIME
-    assert "@" not in converted(fused)
-
-
-def test_what_onnxruntime_fuses_can_still_be_measured():
-    assert offered(model(PYTORCH, axes=(-1,), along=(6,)), "normalize") == ["@AffineNormalize"]
+    assert "transpose" in primitives(convnext)
 
 
 TOKENS = "float[2, 5, 6] x, int64[2, 5] mask"
@@ -135,22 +93,24 @@ COUNT = "c = ReduceSum<keepdims = 0>(w, axes)"
     ],
 )
 def test_masked_mean(body):
-    assert converted(model(body, inputs=TOKENS, last=[-1])) == "Unsqueeze Cast @MaskedMean"
+    assert "Mul" not in fused(model(body, inputs=TOKENS, last=[-1]))
 
 
-def test_a_mask_whose_sizes_only_have_the_same_names_may_broadcast():
+def test_a_mean_over_a_filled_mask():
+    body = f"""u = Unsqueeze(mask, last) off = Cast<to = 9>(u) p = Where(off, zero, x) {TOTAL}
+        on = Not(off) w = Cast<to = 1>(on) {COUNT} k = Clip(c, eps) y = Div(t, k)"""
+    assert fused(model(body, inputs=TOKENS, last=[-1])) == "Unsqueeze @Region"
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_a_mask_whose_sizes_only_have_the_same_names_may_broadcast(length):
     body = f"p = Mul(x, w) {TOTAL} {COUNT} y = Div(t, c)"
-    shared = model(body, inputs="float[B, S, 6] x, float[B, S, 1] w")
-    assert not offered(shared, "masked_mean")
+    feeds = {"x": np.arange(60, dtype="f").reshape(2, 5, 6), "w": np.ones((2, length, 1), "f")}
+    assert primitives(model(body, inputs="float[B, S, 6] x, float[B, S, 1] w"), feeds)
 
 
-def test_what_is_no_masked_mean():
-    body = f"p = Mul(x, w) {TOTAL} {COUNT} y = Div(t, c)"
-    weighted = model(body, inputs="float[2, 5, 6] x, float[2, 5, 6] w")
-    assert refusal(weighted, "masked_mean") is Reason.MASK_SHAPE
-    assert not offered(model(body, inputs="float[2, 5, 6] x, float[2, 1, 1] w"), "masked_mean")
-    crosswise = f"""{SPREAD} p = Mul(x, w) t = ReduceSum(p, axes) {COUNT}
-        k = Unsqueeze(c, last) y = Div(t, k)"""
-    assert not offered(model(crosswise, inputs=TOKENS, last=[-1]), "masked_mean")
-    capped = f"{SPREAD} p = Mul(x, w) {TOTAL} {COUNT} k = Clip(c, eps, two) y = Div(t, k)"
-    assert not offered(model(capped, inputs=TOKENS, last=[-1]), "masked_mean")
+@pytest.mark.parametrize(
+    ("axes", "along"), [((2, 3), (4, 1, 1)), ((1, 3), (4, 1, 1)), ((-1,), (6,))]
+)
+def test_any_axes_and_any_values_that_others_read(axes, along):
+    assert "reduce_variance" in primitives(model(PYTORCH, axes, along, outputs="y n r"))

@@ -62,6 +62,7 @@ def kernel_name(
     for _ in model.graph.outputs[1:]:
         model.graph.outputs.pop()
     model.graph[0].resize_outputs(1)
+    model.graph.outputs[0].dtype = ir.DataType.UINT8
     feed = _feed(model, arrays)
     (text,) = run(open_session(model, options=options), feed)
     if not text.size:

@@ -1,0 +1,84 @@
+"""Each elementwise primitive: its error as the manual states it, and its special values."""
+
+import math
+import re
+from itertools import product
+
+import numpy as np
+import pytest
+
+from poolsmith.operators.regions.primitives import FOLDS, MAPS
+from tests.kernels.checking import instruction_sets
+from tests.kernels.regions.running import native, reference
+
+SPECIALS = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.5, 2.5, -3, 1e-40, 100, -100, 3e38, -3e38]
+TINY = 2e-38
+
+
+def calling(name):
+    count = MAPS[name][0]
+    inputs = [f"input {index} 1" for index in range(count)]
+    return [*inputs, " ".join(map(str, [name, *range(count)])), f"output {count} 1"]
+
+
+def stated_errors(root):
+    rows = re.findall(r"^\| (`.*`) \| (\d+) \|", (root / "docs" / "regions.md").read_text(), re.M)
+    return {name: int(ulps) for names, ulps in rows for name in re.findall(r"`(\w+)`", names)}
+
+
+def arguments_of(name):
+    rng = np.random.default_rng(0)
+    spread = rng.choice([-1, 1], 30_000) * 10 ** rng.uniform(-30, 30, 30_000)
+    x = np.concatenate([rng.uniform(-8, 8, 60_000), rng.uniform(-104, 89, 30_000), spread])
+    if name == "pow":
+        return np.abs(x), rng.uniform(-4, 4, x.size)
+    return (-np.abs(x), np.zeros(1)) if name == "exp_from_peak" else (x,)
+
+
+INEXACT = "exp log tanh sigmoid silu softplus erf gelu sin cos pow exp_from_peak"
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("name", INEXACT.split())
+def test_the_error_is_as_stated(name, isa, pytestconfig):
+    arrays = [array.astype(np.float32) for array in arguments_of(name)]
+    (got,), (want,) = native(calling(name), *arrays, isa=isa), reference(calling(name), *arrays)
+    finite, x = np.isfinite(want), np.abs(arrays[0].astype(float))
+    np.testing.assert_array_equal(got[~finite], want[~finite])
+    got, want, x = got[finite], want[finite], x[finite]
+    unit = np.spacing((x if name == "gelu" else np.abs(want)).astype(np.float32)).astype(float)
+    # These lose two more for each unit by which they have decayed, and flush subnormal results.
+    decays = name in ("sigmoid", "silu", "softplus", "exp_from_peak")
+    is_small = decays & (arrays[0][finite] < 0)
+    ulps = np.abs(got - want) / unit - np.where(is_small, 2 * x, 0)
+    flushed = is_small & (x > 87) & (np.abs(got - want) < 200 * TINY)
+    assert ulps[~flushed].max() <= stated_errors(pytestconfig.rootpath)[name]
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("name", MAPS)
+def test_special_values(name, isa):
+    arrays = np.array(list(product(SPECIALS, repeat=MAPS[name][0])), np.float32).T
+    if name == "exp_from_peak":
+        arrays = arrays[:, ~(arrays[0] > arrays[1])]
+    if name in ("mul_add", "sub_mul"):  # Whether the first step can overflow depends on the CPU.
+        arrays = arrays[:, (np.abs(arrays) != np.float32(3e38)).all(axis=0)]
+        arrays = arrays[:, (arrays != np.float32(1e-40)).all(axis=0)]
+    arrays = [array.copy() for array in arrays]
+    (got,), (want,) = native(calling(name), *arrays, isa=isa), reference(calling(name), *arrays)
+    np.testing.assert_allclose(
+        got, want.astype(np.float32), rtol=1e-5, atol=2e-7 if name == "gelu" else 1e-35
+    )
+
+
+def test_the_reference_of_erf_is_that_of_the_standard_library():
+    x = np.concatenate([np.linspace(-7, 7, 5001), [1e-5, 1e-30, 40]])
+    np.testing.assert_allclose(MAPS["erf"][1](x), [math.erf(each) for each in x], rtol=1e-9)
+
+
+def test_both_sides_and_the_manual_list_the_same_primitives(pytestconfig):
+    root = pytestconfig.rootpath
+    header = (root / "custom_ops" / "region" / "primitives.h").read_text()
+    assert re.findall(r"^  X\((\w+),", header, re.M) == [*MAPS, *FOLDS]
+    manual = (root / "docs" / "regions.md").read_text()
+    assert [name for name in (*MAPS, *FOLDS) if f"`{name}`" not in manual] == []
