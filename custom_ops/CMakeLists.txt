@@ -40,12 +40,12 @@ else()
   add_compile_options(-fwrapv)
 endif()
 
-file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.cc)
+file(GLOB_RECURSE plan_sources CONFIGURE_DEPENDS plan/*.cc)
 file(GLOB region_sources CONFIGURE_DEPENDS region/*.cc)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 file(GLOB ort_sources CONFIGURE_DEPENDS ort/*.cc)
 
-set_source_files_properties(kernels/integer_passes.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+set_source_files_properties(kernels/reduce/integer_passes.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 add_library(plan OBJECT ${plan_sources})
 add_library(region OBJECT ${region_sources})

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/folds.h"
-#include "plan/window.h"
+#include "plan/geometry/window.h"
 #include "simd/memory.h"
 
 namespace poolsmith::POOLSMITH_TARGET {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "kernels/folds.h"
-#include "kernels/runs.h"
-#include "kernels/sinks.h"
-#include "plan/ladder.h"
+#include "kernels/pool/sinks.h"
+#include "kernels/reduce/runs.h"
+#include "plan/geometry/ladder.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 

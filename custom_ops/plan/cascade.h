@@ -5,7 +5,7 @@
 // a maximum; a sum is limited to one pass.
 #pragma once
 
-#include "plan/window.h"
+#include "plan/geometry/window.h"
 
 namespace poolsmith {
 

@@ -1,8 +1,8 @@
 // What a kernel is asked to do. Every operator comes down to one of these jobs.
 #pragma once
 
-#include "plan/pool_geometry.h"
-#include "plan/reduce_geometry.h"
+#include "plan/geometry/pool.h"
+#include "plan/geometry/reduce.h"
 #include "plan/tensor.h"
 
 namespace poolsmith {

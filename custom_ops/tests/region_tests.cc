@@ -111,8 +111,12 @@ std::string random_program(Chance& chance) {
       text += value();
       text += number(-2, 1);
     } else {
-      const auto [name, rest] = chance.among<std::pair<const char*, const char*>>(
-          {{"transpose", " 1 0"}, {"reshape", " 0 0"}, {"expand", " 0"}, {"unsqueeze", " -1"}, {"squeeze", " 0"}});
+      const auto [name, rest] =
+          chance.among<std::pair<const char*, const char*>>({{"transpose", " 1 0"},
+                                                             {"reshape", " 0 0"},
+                                                             {"expand", " 0"},
+                                                             {"unsqueeze", " -1"},
+                                                             {"squeeze", " 0"}});
       text += name + value() + rest;
     }
   }

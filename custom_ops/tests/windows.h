@@ -1,7 +1,7 @@
 // Random pool geometry, and the cells of each window by plain loops.
 #pragma once
 
-#include "plan/pool_geometry.h"
+#include "plan/geometry/pool.h"
 #include "tests/samples.h"
 
 namespace poolsmith::tests {

@@ -1,4 +1,4 @@
-#include "plan/window.h"
+#include "plan/geometry/window.h"
 
 namespace poolsmith {
 

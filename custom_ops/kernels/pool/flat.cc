@@ -1,8 +1,8 @@
 // Small planes that keep their size, a few of them taken as one long row. No lane idles however
 // narrow they are, and nothing is transposed. A table says which neighbours each lane has.
-#include "kernels/finish.h"
 #include "kernels/folds.h"
-#include "kernels/pool_rows.h"
+#include "kernels/pool/finish.h"
+#include "kernels/pool/rows.h"
 #include "kernels/tables.h"
 #include "plan/cascade.h"
 

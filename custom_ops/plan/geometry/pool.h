@@ -1,7 +1,7 @@
 // Every pool in every layout, as [outer, depth, height, width, inner].
 #pragma once
 
-#include "plan/window.h"
+#include "plan/geometry/window.h"
 
 namespace poolsmith {
 

@@ -1,7 +1,7 @@
 // The last stage of a pool over real values: roots, meeting the input, and the output's type.
 #pragma once
 
-#include "kernels/sinks.h"
+#include "kernels/pool/sinks.h"
 #include "kernels/writers.h"
 
 namespace poolsmith::POOLSMITH_TARGET {

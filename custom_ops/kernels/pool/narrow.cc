@@ -1,8 +1,8 @@
 // Rows that fit in two vectors. The rows of a window are folded as they lie, and one shuffle for
 // each tap then picks its column for every window, whatever the stride, dilation and padding.
-#include "kernels/finish.h"
 #include "kernels/folds.h"
-#include "kernels/pool_rows.h"
+#include "kernels/pool/finish.h"
+#include "kernels/pool/rows.h"
 #include "kernels/tables.h"
 
 namespace poolsmith::POOLSMITH_TARGET {

@@ -1,5 +1,5 @@
 // Mean and variance in two passes over a cached tile, and normalisation by them in a third.
-#include "kernels/reducer.h"
+#include "kernels/reduce/reducer.h"
 #include "kernels/rounds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"

@@ -1,7 +1,7 @@
 // How the separable pool cuts a plane into pieces whose intermediates stay in cache.
 #pragma once
 
-#include "plan/pool_geometry.h"
+#include "plan/geometry/pool.h"
 
 namespace poolsmith {
 

@@ -1,9 +1,9 @@
 // Which kernel a pool gets: the first row that accepts it.
-#include "kernels/passes.h"
-#include "kernels/pool_rows.h"
-#include "kernels/sinks.h"
+#include "kernels/pool/rows.h"
+#include "kernels/pool/sinks.h"
+#include "kernels/reduce/passes.h"
 #include "kernels/tables.h"
-#include "plan/pool_tiling.h"
+#include "plan/geometry/pool_tiling.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 namespace {

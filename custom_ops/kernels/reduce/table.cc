@@ -1,6 +1,6 @@
 // The Reduce operators and the global pools.
 #include "kernels/folds.h"
-#include "kernels/reducer.h"
+#include "kernels/reduce/reducer.h"
 #include "kernels/rounds.h"
 #include "kernels/tables.h"
 #include "kernels/writers.h"

@@ -1,6 +1,6 @@
-#include "kernels/passes.h"
+#include "kernels/reduce/passes.h"
 
-#include "kernels/block.h"
+#include "kernels/pool/block.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 

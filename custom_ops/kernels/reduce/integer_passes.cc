@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/passes.h"
+#include "kernels/reduce/passes.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 namespace {

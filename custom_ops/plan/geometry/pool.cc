@@ -1,4 +1,4 @@
-#include "plan/pool_geometry.h"
+#include "plan/geometry/pool.h"
 
 namespace poolsmith {
 

@@ -1,7 +1,7 @@
 // Cuts a reduction into tiles of results, and folds a tile's cells in blocks.
 #pragma once
 
-#include "kernels/passes.h"
+#include "kernels/reduce/passes.h"
 #include "plan/scratch.h"
 #include "plan/tasks.h"
 #include "simd/memory.h"

@@ -1,4 +1,4 @@
-// The kernels that pool_table.cc chooses among.
+// The kernels that pool/table.cc chooses among.
 #pragma once
 
 #include "kernels/rounds.h"

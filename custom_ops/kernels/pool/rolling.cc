@@ -1,7 +1,7 @@
 // Drives roll.h over a tensor, a cache-sized patch at a time.
-#include "kernels/finish.h"
-#include "kernels/pool_rows.h"
-#include "kernels/roll.h"
+#include "kernels/pool/finish.h"
+#include "kernels/pool/roll.h"
+#include "kernels/pool/rows.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 namespace {

@@ -1,8 +1,8 @@
 // The separable pool for each kind of accumulator.
-#include "kernels/block.h"
-#include "kernels/finish.h"
-#include "kernels/pool_rows.h"
-#include "kernels/separable.h"
+#include "kernels/pool/separable.h"
+#include "kernels/pool/block.h"
+#include "kernels/pool/finish.h"
+#include "kernels/pool/rows.h"
 #include "kernels/writers.h"
 
 namespace poolsmith::POOLSMITH_TARGET {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/folds.h"
-#include "kernels/sinks.h"
+#include "kernels/pool/sinks.h"
 #include "kernels/terms.h"
 
 namespace poolsmith::POOLSMITH_TARGET {

@@ -1,4 +1,4 @@
-#include "plan/reduce_geometry.h"
+#include "plan/geometry/reduce.h"
 
 namespace poolsmith {
 

@@ -1,4 +1,4 @@
-#include "plan/pool_tiling.h"
+#include "plan/geometry/pool_tiling.h"
 
 namespace poolsmith {
 namespace {

@@ -1,4 +1,4 @@
-#include "plan/ladder.h"
+#include "plan/geometry/ladder.h"
 
 #include <algorithm>
 

@@ -10,8 +10,8 @@
 
 #include "kernels/across_rows.h"
 #include "kernels/along_row.h"
-#include "kernels/passes.h"
-#include "plan/pool_tiling.h"
+#include "kernels/reduce/passes.h"
+#include "plan/geometry/pool_tiling.h"
 #include "plan/scratch.h"
 #include "plan/tasks.h"
 

@@ -5,7 +5,7 @@
 // A kernel keeps whichever of the two factors its inner loop does not change.
 #pragma once
 
-#include "kernels/divisors.h"
+#include "kernels/pool/divisors.h"
 #include "kernels/readers.h"
 #include "simd/shuffle.h"
 

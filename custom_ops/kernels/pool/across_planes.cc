@@ -1,6 +1,6 @@
 // Small planes, a lane for each. They are turned channels-last in cache, pooled by whichever
 // kernel the table has for that layout, and turned back.
-#include "kernels/pool_rows.h"
+#include "kernels/pool/rows.h"
 #include "kernels/tables.h"
 #include "plan/scratch.h"
 #include "simd/shuffle.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/folds.h"
-#include "kernels/passes.h"
+#include "kernels/reduce/passes.h"
 #include "kernels/terms.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
