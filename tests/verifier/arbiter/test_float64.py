@@ -46,7 +46,12 @@ def test_keeps_the_digits_that_float32_loses():
 
 
 def test_rounding_is_a_few_ulps_and_keeps_ties():
-    x = np.round(X * 4)
+    x = np.round(X * 4) / 8
     moved, stock = both_ways(chain("y = Mul(x, two)", two=np.float32(2)), x, Rounding(4, seed=0))
     assert 1e-7 < np.abs(moved[x != 0] / stock[x != 0] - 1).max() < 5e-7
     assert len(np.unique(moved)) == len(np.unique(x))
+
+
+def test_rounding_leaves_counts_whole():
+    moved, stock = both_ways(chain("c = Ceil(x) y = ReduceSum(c)"), X, Rounding(4, seed=0))
+    assert moved == stock

@@ -32,7 +32,9 @@ class Rounding:
         self._rng = np.random.default_rng(seed)
 
     def of_operand(self, x: Array, own: np.dtype[Any], *, keep_ties: bool = True) -> Array:
-        """Zeros stay zeros."""
+        """Zeros stay zeros, and counts stay whole, or their sum could become another size."""
+        if keep_ties and np.array_equal(x, np.floor(x)):
+            return x
         dtype = coarsest([FLOATS[own], self._coarsest]) or FLOATS[own]
         # Narrower types are summed in float32, so they round about once however long the sum.
         ulps = self._ulps if dtype.itemsize > 2 else np.sign(self._ulps) / 2
