@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from poolsmith.rewrite import Reason
-from tests.rewrite.checking import build, converted, offered, refusal, run
+from tests.rewrite.checking import build, converted, offered, refusal, run, sites_of
 
 HALVES = "float16[2, 3, 4] x"
 CODES = {"s": 0.1, "z": np.uint8(3)}
@@ -79,3 +79,11 @@ def test_a_float16_region_overflows_no_more_than_the_source(body, regions):
     feeds = {"x": np.full((2, 3, 4), 300, np.float16)}
     assert np.isfinite(run(model, feeds)[0]).all()
     assert converted(model, feeds, skip=None).count("@Region") == regions
+
+
+def test_a_mean_that_onnxruntime_fuses_is_not_taken_alone():
+    body = """q = Pow(x, two) m = ReduceMean(q, last) e = Add(m, two) r = Sqrt(e) u = Div(x, r)
+        y = Mul(u, scale)"""
+    model = build("float[2, 4] x", body, two=2.0, last=[-1], scale=[1.0, 2, 3, 4])
+    assert "@" not in converted(model)
+    assert sites_of(model)[0].refusals[0].reason is Reason.FUSED_BY_RUNTIME

@@ -234,8 +234,10 @@ def _barrier(g, x):
         rounded = s.op("Cast", s.op("Cast", s.op("Tanh", x.name), to=other), to=g.element)
         return other == 1 and (rounded, x.sizes)
 
+    outer = s.op("Abs", x.name)  # onnxruntime aborts if a branch reads a dequantised Transpose.
+
     def branch(*ops):
-        names = [x.name, *(f"{x.name}.{len(g.tensors)}.{op}" for op in ops)]
+        names = [outer, *(f"{x.name}.{len(g.tensors)}.{op}" for op in ops)]
         nodes = [
             helper.make_node(op, names[i : i + 1], names[i + 1 : i + 2]) for i, op in enumerate(ops)
         ]

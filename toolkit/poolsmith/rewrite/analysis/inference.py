@@ -12,8 +12,25 @@ from poolsmith.rewrite.analysis.symbols import find_aliases
 from poolsmith.specs import Array
 from poolsmith.specs.onnx import REDUCTIONS
 
-_SHAPED_BY_INPUTS = ("Expand", "Pad", "Reshape", "Slice", "Squeeze", "Unsqueeze", *REDUCTIONS)
-_MAX_REFINEMENTS = 2
+_SHAPED_BY_INPUTS = (
+    *(
+        "Expand",
+        "Pad",
+        "Reshape",
+        "Resize",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Tile",
+        "TopK",
+        "Unsqueeze",
+    ),
+    *REDUCTIONS,
+)
+_SHAPED_BY_ALL_INPUTS = ("ConstantOfShape", "Range")
+_LEAST_ROUNDS = 2
+_MAX_NODE_VISITS = 250_000
+"""Bounds the rounds of a large graph, by work and not by time, so that results are repeatable."""
 
 _Input = tuple[ir.Node, int]
 _Substitutions = dict[_Input, ir.Value | Array]
@@ -28,7 +45,8 @@ def analyse(model: ir.Model) -> GraphAnalysis:
     prove_shapes(model)
     analysis = GraphAnalysis(model, declared)
     substitutions: _Substitutions = {}
-    for _ in range(_MAX_REFINEMENTS):
+    # Each round folds the arithmetic on the sizes that the last one found, as onnxruntime does.
+    for _ in range(max(_LEAST_ROUNDS, _MAX_NODE_VISITS // (len(nodes) + 1))):
         found = dict(_substitutions(analysis))
         if found.keys() <= substitutions.keys():
             break
@@ -42,10 +60,10 @@ def analyse(model: ir.Model) -> GraphAnalysis:
 
 def _substitutions(analysis: GraphAnalysis) -> Iterator[tuple[_Input, ir.Value | Array]]:
     """Plainer spellings of the inputs at which ONNX's inference loses track of sizes."""
-    for node in analysis.nodes_of(_SHAPED_BY_INPUTS):
-        for index, value in enumerate(
-            node.inputs[1:] if _lost_sizes(analysis, node) else (), start=1
-        ):
+    for node in analysis.nodes_of((*_SHAPED_BY_INPUTS, *_SHAPED_BY_ALL_INPUTS)):
+        first = int(node.op_type in _SHAPED_BY_INPUTS)
+        sizes = node.inputs[first:] if _lost_sizes(analysis, node) else ()
+        for index, value in enumerate(sizes, start=first):
             if (
                 value is not None
                 and not _is_in_sight(value, node)

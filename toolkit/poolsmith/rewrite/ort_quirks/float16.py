@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from poolsmith.graph.traversal import op_of, operands
+from poolsmith.graph.traversal import op_of, operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.proofs import fits_float16
 
@@ -45,6 +45,16 @@ def cast_adds_rounding(analysis: GraphAnalysis, neighbours: Iterable[ir.Node]) -
         and not all(fits_float16(analysis, v) for v in (*operands(node), *node.outputs))
         for node in neighbours
     )
+
+
+def is_round_trip(cast: ir.Node) -> bool:
+    """Whether onnxruntime rounds at this Cast to float16.
+
+    It drops one that only leads into float16 nodes, and one that undoes the Cast before it.
+    """
+    before = producer(cast.inputs[0], "Cast")
+    undoes = before is not None and operands(before)[0].dtype is ir.DataType.FLOAT16
+    return not undoes and any("Cast" in reader.op_type for reader in cast.successors())
 
 
 def _rounds_anyway(node: ir.Node) -> bool:

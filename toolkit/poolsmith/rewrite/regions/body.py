@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.builder import Builder
 from poolsmith.graph.traversal import DOMAIN
+from poolsmith.rewrite.ort_quirks.float16 import is_round_trip
 from poolsmith.rewrite.regions.growth import Region
 
 _FLOAT, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
@@ -40,7 +41,7 @@ class RegionBody:
             for node in region.nodes
         )
         widening = bool(region.widened), frozenset(map(numbers.get, self._narrow_borders))
-        rounded = frozenset(numbers.get(n.outputs[0]) for n in region.nodes if _is_round_trip(n))
+        rounded = frozenset(numbers.get(n.outputs[0]) for n in region.nodes if _rounds(n))
         return wiring, tuple(map(numbers.get, region.outputs)), widening, rounded
 
     @cached_property
@@ -81,15 +82,15 @@ class RegionBody:
 
 def _in_float32(body: Builder, node: ir.Node, twin: ir.Node) -> ir.Value:
     """Only these two name their result's type. The others follow their inputs."""
-    if node.op_type == "Cast" and not _is_round_trip(node):
+    if node.op_type == "Cast" and not _rounds(node):
         twin.attributes.add(ir.AttrInt64("to", int(_FLOAT)))
     elif node.op_type in ("Cast", "ConstantOfShape"):
         return body.op("Cast", twin.outputs[0], to=int(_FLOAT))
     return twin.outputs[0]
 
 
-def _is_round_trip(node: ir.Node) -> bool:
-    return node.op_type == "Cast" and any("Cast" in n.op_type for n in node.successors())
+def _rounds(node: ir.Node) -> bool:
+    return node.op_type == "Cast" and is_round_trip(node)
 
 
 def _attributes(node: ir.Node) -> list[ir.Attr]:

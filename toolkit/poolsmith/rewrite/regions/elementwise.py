@@ -7,6 +7,7 @@ import numpy as np
 from onnx_ir import DataType
 
 from poolsmith.rewrite.analysis.proofs import same_shape, scalar
+from poolsmith.rewrite.ort_quirks.float16 import is_round_trip
 from poolsmith.rewrite.regions.operands import NUMBERS, Lowering, Operands, need
 from poolsmith.rewrite.regions.terms import Operand, Term, reshape, term
 
@@ -45,9 +46,7 @@ def _cast(n: Operands) -> Term:
         return x
     if target is DataType.BOOL:
         return _not(_not(x))
-    # onnxruntime computes float16 nodes in float32, and drops a Cast that only leads into them.
-    is_round_trip = n.analysis.users(n.node.outputs[0], "Cast", "CastLike")
-    return term("round_to_half", x) if is_round_trip else x
+    return term("round_to_half", x) if is_round_trip(n.node) else x
 
 
 def _pow(n: Operands) -> Term:

@@ -9,6 +9,7 @@ other side of the pool, where onnxruntime may cancel it against another.
 from collections.abc import Iterator
 
 from poolsmith.operators import layout_attributes
+from poolsmith.rewrite.ort_quirks.pool_fusions import is_dequantized, is_requantized
 from poolsmith.rewrite.patches import native
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.layouts import (
@@ -36,6 +37,8 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     if source is None and not goes_back and not is_quantized:
         return
     require(anchor.indices is None, Reason.INDICES)
+    may_fuse = is_dequantized(anchor.x) and is_requantized(analysis, anchor.y)
+    require(not may_fuse, Reason.INVITES_FUSION)
     x = source or transposed(anchor.x, to_channels_last(rank))
     pool = native(f"ChannelsLast{op}", x, **native_attributes(anchor), **layout_attributes(rank))
     saves_work = source is not None and (goes_back or analysis.use_count(anchor.x) == 1)

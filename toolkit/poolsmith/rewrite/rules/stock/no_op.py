@@ -5,7 +5,6 @@ x -> MaxPool(kernel 1, stride 1) -> y        x
 
 from collections.abc import Iterator
 
-from poolsmith.graph.traversal import producer
 from poolsmith.rewrite.ort_quirks.pool_fusions import (
     follows_constant_pad,
     is_dequantized,
@@ -25,16 +24,15 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     else:
         changes_nothing = spec is not None and all(spec.input_shape[a] == 1 for a in spec.axes)
     if changes_nothing and anchor.indices is None:
-        require(not _shields_a_pool(anchor), Reason.INVITES_FUSION)
+        require(not _is_a_barrier(anchor), Reason.INVITES_FUSION)
         yield Proposal({anchor.y: anchor.x})
 
 
-def _shields_a_pool(anchor: Anchor) -> bool:
-    """Whether it stands between another pool and a node that onnxruntime would fuse that with."""
+def _is_a_barrier(anchor: Anchor) -> bool:
+    """Whether it keeps onnxruntime from moving a Pad or a quantisation on to other nodes."""
     analysis, x, y = anchor.analysis, anchor.x, anchor.y
-    if analysis.users(y, *POOLS) and (follows_constant_pad(x) or is_dequantized(x)):
-        return True
-    return producer(x, "AveragePool") is not None and is_requantized(analysis, y)
+    is_quantized = is_dequantized(x) or is_requantized(analysis, y)
+    return is_quantized or (follows_constant_pad(x) and bool(analysis.users(y, *POOLS)))
 
 
 # Not the Lp pools, which take an absolute value.
