@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import onnx_ir as ir
@@ -64,7 +65,14 @@ def check_node(
     native, body = _run_kernel(tested, region, tensors), _run_body(tested, region, tensors)
     arbiter = Arbiter(float64, region, {value: tensors[value] for value in region.inputs})
     reference = _Reference(node, arrays, arbiter)
-    by_kernel, by_body = reference.worst(native), reference.worst(body)
+    by_kernel, by_body = reference.worst(native), reference.worst(body, arbitrate=False)
+    # Stock's drift is no fault, so it is not worth the runs that might excuse it.
+    if (
+        by_body
+        and not by_body.agrees
+        and not (_may_drift(node, by_body) and reference.is_exact_body)
+    ):
+        by_body = reference.worst(body)
     check = SiteCheck(
         tested.label,
         NodeInfo.of(node),
@@ -88,10 +96,12 @@ def check_node(
         is_stock = reads_nan or (reads_infinity and not by_body.is_finite)
     if not is_stock and not reference.is_exact_body:
         return Finding(value, replace(check, culprit=Culprit.BODY), by_body)
-    is_drift = (
-        is_float(by_body.expected) and by_body.is_finite and "kernel_shape" not in node.attributes
-    )
+    is_drift = _may_drift(node, by_body)
     return Finding(value, replace(check, culprit=Culprit.STOCK), by_body, reads_nan, is_drift)
+
+
+def _may_drift(node: ir.Node, found: Comparison) -> bool:
+    return is_float(found.expected) and found.is_finite and "kernel_shape" not in node.attributes
 
 
 def _is_as_written(
@@ -144,7 +154,7 @@ class _Reference:
         self._outputs = {(value.name, ""): result for value, result in named if value.name}
         self._arbiter = arbiter
 
-    @property
+    @cached_property
     def is_exact_body(self) -> bool:
         """Whether the body gives the same, once it is computed in float64."""
         exact = self._arbiter.exact
@@ -154,17 +164,21 @@ class _Reference:
             for k, x in self._outputs.items()
         )
 
-    def worst(self, results: Sequence[Array] | None) -> Comparison | None:
+    def worst(
+        self, results: Sequence[Array] | None, *, arbitrate: bool = True
+    ) -> Comparison | None:
         if results is None:
             return None
-        return max(map(self._compare, self._outputs, results), key=lambda found: found.excess)
+        compared = partial(self._compare, arbitrate=arbitrate)
+        return max(map(compared, self._outputs, results), key=lambda found: found.excess)
 
-    def _compare(self, key: Key, actual: Array) -> Comparison:
+    def _compare(self, key: Key, actual: Array, *, arbitrate: bool) -> Comparison:
         with np.errstate(over="ignore"):
             expected = self._outputs[key].astype(actual.dtype)
         found = compare(expected, actual)
         if (
-            not found.agrees
+            arbitrate
+            and not found.agrees
             and found.is_finite
             and self._arbiter.excuses(key, actual, reference=expected)
         ):
