@@ -1,11 +1,35 @@
 cmake_minimum_required(VERSION 3.18)
-project(poolsmith LANGUAGES CXX)
+project(poolsmith LANGUAGES NONE)
 
 option(POOLSMITH_WERROR "Treat warnings as errors" OFF)
 option(POOLSMITH_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(POOLSMITH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(POOLSMITH_TESTS "Build kernel_tests" OFF)
+option(POOLSMITH_REQUIRE_LIBRARY "Under pip, fail if there is no usable compiler" OFF)
 set(POOLSMITH_ORT_INCLUDE "" CACHE PATH "The folder of onnxruntime_c_api.h, for abi_check")
+
+# Under pip, a machine with no usable compiler gets the package without the library. Only the probe
+# may fail that way: an error in our own sources still fails the install.
+if(SKBUILD AND NOT POOLSMITH_REQUIRE_LIBRARY AND NOT CMAKE_CXX_COMPILER)
+  # The backend's default is the compiler that built Python, and this machine may have another.
+  if("$ENV{CXX}" MATCHES "^[^/ ]*[+][+]$")
+    find_program(POOLSMITH_NAMED_COMPILER $ENV{CXX})
+    if(NOT POOLSMITH_NAMED_COMPILER)
+      unset(ENV{CXX})
+    endif()
+  endif()
+  execute_process(
+    COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/cmake/probe -B ${PROJECT_BINARY_DIR}/probe
+            -G ${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}
+    RESULT_VARIABLE probe_failed OUTPUT_QUIET ERROR_VARIABLE reason)
+  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/probe)
+  if(probe_failed)
+    message(WARNING "No usable C++ compiler: poolsmith will have no native kernels.\n${reason}")
+    return()
+  endif()
+endif()
+enable_language(CXX)
+include(cmake/usable_compiler.cmake)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -55,10 +79,13 @@ include(cmake/instruction_sets.cmake)
 if(POOLSMITH_SANITIZE_THREADS)
   # Every set shares out its work alike, and the best has the most rows.
   add_instruction_set(baseline -march=native)
-  target_compile_definitions(plan PRIVATE POOLSMITH_ONE_SET)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64" AND NOT APPLE)
   add_instruction_set(baseline)
-  set(avx2_flags -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake)
+  target_compile_definitions(plan PRIVATE POOLSMITH_HAS_AVX)
+  set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
+  if(NOT zig_target)  # zig would take it for -march.
+    list(APPEND avx2_flags -mtune=skylake)
+  endif()
   add_instruction_set(avx2 ${avx2_flags})
   add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   # GCC 12 warns about the undefined vectors in its own AVX-512 header.
@@ -78,13 +105,23 @@ endif()
 
 add_library(kernels STATIC ${objects})
 set_target_properties(kernels PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(kernels INTERFACE ${archives})
 
 add_library(ort OBJECT ${ort_sources})
 set_target_properties(ort PROPERTIES UNITY_BUILD ON)
-add_library(poolsmith MODULE $<TARGET_OBJECTS:ort>)
+set_source_files_properties(ort/loader.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(APPLE)  # There a MODULE is a bundle, not a dylib.
+  add_library(poolsmith SHARED $<TARGET_OBJECTS:ort>)
+else()
+  add_library(poolsmith MODULE $<TARGET_OBJECTS:ort>)
+endif()
 target_link_libraries(poolsmith PRIVATE kernels)
-if(NOT APPLE)
-  # nodelete: onnxruntime unloads a library with its options, and ours keeps its domains for good.
+if(WIN32)
+  set_target_properties(poolsmith PROPERTIES PREFIX "")
+  if(NOT zig_target)  # MinGW's runtime is no part of Windows. zig always includes it.
+    target_link_options(poolsmith PRIVATE -static)
+  endif()
+elseif(NOT APPLE)
   target_link_options(poolsmith PRIVATE -s -Wl,-z,nodelete
                       -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()

@@ -3,6 +3,7 @@
 #include <deque>
 #include <mutex>
 
+#include "ort/loader.h"
 #include "ort/registry.h"
 
 namespace poolsmith::ort {
@@ -149,12 +150,15 @@ OrtStatus* refuse_old_runtime(const ApiBase& base) {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) OrtStatus* RegisterCustomOps(
-    OrtSessionOptions* options, const ApiBase* base) {
+extern "C" POOLSMITH_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
+                                                         const ApiBase* base) {
   const Slot* table = base->GetApi(kApiVersion);
   if (!table) return refuse_old_runtime(*base);
   const Api api = Api::from_table(table);
-  return as_status(api, [&] { add_domain(api, options); });
+  return as_status(api, [&] {
+    stay_loaded();
+    add_domain(api, options);
+  });
 }
 
 }  // namespace poolsmith::ort

@@ -11,12 +11,16 @@ namespace poolsmith {
 #if defined(__x86_64__)
 
 // <cfenv> would save and load the x87 unit as well, which is slow, and which no kernel uses.
-static_assert(FE_INVALID == _MM_EXCEPT_INVALID && FE_OVERFLOW == _MM_EXCEPT_OVERFLOW &&
-              FE_UNDERFLOW == _MM_EXCEPT_UNDERFLOW);
+// Windows numbers its flags differently from MXCSR.
+static constexpr unsigned csr_bits(Watch watch) {
+  return (watch & FE_INVALID ? _MM_EXCEPT_INVALID : 0) |
+         (watch & FE_OVERFLOW ? _MM_EXCEPT_OVERFLOW : 0) |
+         (watch & FE_UNDERFLOW ? _MM_EXCEPT_UNDERFLOW : 0);
+}
 
 // Reading the register is cheap, and writing it is not.
 FloatScope::FloatScope(Watch watch) : callers_(_mm_getcsr()) {
-  const unsigned ours = (callers_ & ~(watch | _MM_ROUND_MASK)) | _MM_MASK_MASK;
+  const unsigned ours = (callers_ & ~(csr_bits(watch) | _MM_ROUND_MASK)) | _MM_MASK_MASK;
   if (ours != callers_) _mm_setcsr(ours);
 }
 
@@ -24,8 +28,8 @@ FloatScope::~FloatScope() {
   if (_mm_getcsr() != callers_) _mm_setcsr(callers_);
 }
 
-bool was_raised(Watch watch) { return _mm_getcsr() & watch; }
-void clear_flags(Watch watch) { _mm_setcsr(_mm_getcsr() & ~watch); }
+bool was_raised(Watch watch) { return _mm_getcsr() & csr_bits(watch); }
+void clear_flags(Watch watch) { _mm_setcsr(_mm_getcsr() & ~csr_bits(watch)); }
 
 #else
 

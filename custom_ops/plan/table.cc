@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#if defined(__x86_64__)
+#if defined(POOLSMITH_HAS_AVX)
 #include <cpuid.h>
 #elif defined(POOLSMITH_HAS_SVE)
 #include <sys/prctl.h>
@@ -18,24 +18,38 @@ namespace sve128 { extern const InstructionSet kInstructionSet; }
 namespace sve256 { extern const InstructionSet kInstructionSet; }
 // clang-format on
 
+#if defined(POOLSMITH_HAS_AVX)
+namespace {
+
+enum class X86Level { kBaseline, kAvx2, kAvx512 };
+
+// __builtin_cpu_supports needs a runtime library that not every toolchain links.
+X86Level x86_level() {
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned a, b, c, d;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
+      !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2 | bit_BMI2)) {
+    return X86Level::kBaseline;
+  }
+  // The system must also save the wide registers when it switches threads.
+  constexpr unsigned kYmmState = 0x06, kZmmState = 0xe6;
+  unsigned saved;
+  __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  if (!has(saved, kYmmState)) return X86Level::kBaseline;
+  const bool has_avx512 = has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  return has_avx512 && has(saved, kZmmState) ? X86Level::kAvx512 : X86Level::kAvx2;
+}
+
+}  // namespace
+#endif
+
 std::vector<const InstructionSet*> available_instruction_sets() {
   std::vector<const InstructionSet*> sets{&baseline::kInstructionSet};
-#if defined(POOLSMITH_ONE_SET)
-  // The "baseline" of this build is the best that the CPU has.
-#elif defined(__x86_64__)
-  // Asked once: in a virtual machine, CPUID traps to the host.
-  static const bool has_f16c = [] {
-    unsigned a, b, c, d;
-    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-  }();
-  if (has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2")) {
-    sets.push_back(&avx2::kInstructionSet);
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-      sets.push_back(&avx512::kInstructionSet);
-    }
-  }
+#if defined(POOLSMITH_HAS_AVX)
+  static const X86Level level =
+      x86_level();  // Once: in a virtual machine, CPUID traps to the host.
+  if (level >= X86Level::kAvx2) sets.push_back(&avx2::kInstructionSet);
+  if (level >= X86Level::kAvx512) sets.push_back(&avx512::kInstructionSet);
 #elif defined(POOLSMITH_HAS_SVE)
   // Each build of the SVE kernels is for one vector length.
   const int control = prctl(PR_SVE_GET_VL);

@@ -14,6 +14,14 @@ thread_local int64_t aligned_allocations = 0;
 }
 
 // Scratch memory is the only kind that asks for an alignment.
+#if defined(_WIN32)
+void* operator new(size_t size, std::align_val_t alignment) {
+  ++aligned_allocations;
+  if (void* memory = _aligned_malloc(size, static_cast<size_t>(alignment))) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory, std::align_val_t) noexcept { _aligned_free(memory); }
+#else
 void* operator new(size_t size, std::align_val_t alignment) {
   ++aligned_allocations;
   void* memory;
@@ -21,6 +29,7 @@ void* operator new(size_t size, std::align_val_t alignment) {
   return memory;
 }
 void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+#endif
 
 namespace poolsmith::tests {
 namespace {
