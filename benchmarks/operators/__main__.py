@@ -1,7 +1,7 @@
 """Times one-node models against the peers, and prints Markdown tables."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +10,7 @@ from platform import machine
 from benchmarks.operators import contestants
 from benchmarks.operators.cases import Case
 from benchmarks.operators.race import Seconds, race
+from benchmarks.operators.regions import REGION_CASES
 from benchmarks.operators.report import case_table, draw_chart
 from benchmarks.operators.scaling import scaling_table
 
@@ -37,18 +38,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     shipped = [Path(__file__).with_name(name) for name in ("suite.json", "extra.json")]
     parser.add_argument("files", nargs="*", type=Path, default=shipped, help="lists of cases")
-    parser.add_argument("--only", default="", help="cases whose name contains this")
+    parser.add_argument("--only", default="", help="cases whose name or suite contains this")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contestant")
     parser.add_argument("--chart", type=Path, help="draw the first file's one-thread results")
     options = parser.parse_args()
 
-    for file in options.files:
-        cases = [case for case in Case.load(file) if options.only in case.name]
+    suites: dict[str, Sequence[Case]] = {file.name: Case.load(file) for file in options.files}
+    if options.files == shipped:
+        suites["regions"] = REGION_CASES
+    for title, suite in suites.items():
+        cases = [case for case in suite if options.only in f"{title} {case.name}"]
         for threads in options.threads if cases else ():
             results = {case.name: measure(case, threads, options.rounds) for case in cases}
-            print(f"### {file.name}, threads: {threads}\n\n{case_table(results)}\n", flush=True)
-            if options.chart and (file, threads) == (options.files[0], 1):
+            print(f"### {title}, threads: {threads}\n\n{case_table(results)}\n", flush=True)
+            if options.chart and (title, threads) == (options.files[0].name, 1):
                 draw_chart(results, options.chart)
     if not options.only:
         print(f"### Scaling\n\n{scaling_table(options.rounds)}")

@@ -50,6 +50,11 @@ class Case:
         return aligned_like(rng.integers(0, 256, self.shape, np.uint8).view(self.dtype))
 
     @cached_property
+    def read(self) -> Array:
+        """As many bytes as any kernel has to read."""
+        return self.x
+
+    @cached_property
     def expected(self) -> tuple[Array, ...]:
         right = OPERATORS[self._operator].evaluate(self._attributes, self.x, *self._scales)
         return (right[0].astype(self.dtype), *right[1:])

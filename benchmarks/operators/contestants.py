@@ -17,6 +17,7 @@ import onnxruntime
 
 import poolsmith
 from benchmarks.operators.cases import Case, aligned_like
+from benchmarks.operators.regions import RegionCase
 from poolsmith.specs import Array
 
 os.environ["CI"] = "true"  # Or importing OpenVINO tries to send a usage event.
@@ -75,7 +76,7 @@ def pytorch(case: Case, threads: int) -> Entry:
 
 def floor(case: Case) -> Entry:
     out = aligned_like(np.zeros(sum(array.nbytes for array in case.expected), np.uint8))
-    arguments = [case.x.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(case.x.nbytes)]
+    arguments = [case.read.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(case.read.nbytes)]
     arguments += [out.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(out.nbytes)]
     return Entry(partial(_floor_library().read_and_write, *arguments), None)
 
@@ -101,6 +102,9 @@ def _bound_session(case: Case, model: onnx.ModelProto, threads: int, library: st
 
 def _torch_call(torch: Any, case: Case) -> Callable[[], Any]:
     x, attrs = torch.from_numpy(case.x), case.attrs
+    if isinstance(case, RegionCase):
+        constants = map(torch.from_numpy, case.arrays.values())
+        return partial(case.in_pytorch, torch.nn.functional, x, *constants)
     if case.quantization:
         raise NotImplementedError("PyTorch's quantised pools cannot change the scale")
     if "kernel_shape" not in attrs:

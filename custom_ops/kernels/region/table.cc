@@ -1,5 +1,5 @@
 // The primitives of a fused region, compiled for one instruction set.
-#include "kernels/region/folds.h"
+#include "kernels/region/fold_walks.h"
 #include "kernels/region/moves.h"
 #include "kernels/tables.h"
 #include "region/plan.h"

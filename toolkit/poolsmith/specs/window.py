@@ -1,4 +1,4 @@
-"""Where the windows of a pool sit along one axis. custom_ops/plan/geometry/window.cc is its C++ twin."""
+"""Where a pool's windows sit along one axis. custom_ops/plan/geometry/window.cc is its twin."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self
