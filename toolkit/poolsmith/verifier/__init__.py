@@ -1,5 +1,7 @@
 """Do two models compute the same thing, and if not, where do they first part?"""
 
+from importlib import import_module
+
 from poolsmith.verifier.compare.measures import Limits
 from poolsmith.verifier.compare.tensors import Tolerance
 from poolsmith.verifier.explain.text import describe
@@ -34,3 +36,10 @@ __all__ = [
     "verify_graph",
     "verify_graphs",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`verify` was released here too. It lives above, beside the page that it can write."""
+    if name != "verify":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("poolsmith.reports").verify
