@@ -75,7 +75,7 @@ struct ShortRows {
         return at.keep(term(at.load(x + i), CellOfRow{lanes + static_cast<float>(i), row}),
                        nothing);
       };
-      V total = cell(whole, last);
+      V total = Op::of(nothing, cell(whole, last));
       for (int64_t i = 0; i < whole; i += L) total = Op::of(total, cell(i, Whole{}));
       totals[row] = total;
     }
