@@ -26,6 +26,7 @@ RIVALS = ("no library", "onnxslim", "ORT transformers", "ours on that", "OpenVIN
 HEADER = ("model", "source", "speed-up (95%)", "written as", *RIVALS, "optimize took")
 RACE_SECONDS = 6
 LEAST_TRIALS = 3
+SLOW_RUN_SECONDS = 0.4
 MOST_TRIALS = 16
 
 
@@ -43,9 +44,10 @@ def measure(path: Path, scratch: Path, threads: int, *, with_peers: bool) -> tup
         contenders |= peers.contenders(path, scratch, workload)
     race = Race(contenders, lockstep=workload.is_random)
     end = time.perf_counter() + RACE_SECONDS
+    least_trials = 2 if workload.run_seconds > SLOW_RUN_SECONDS else LEAST_TRIALS
     race.run(
         math.inf,
-        lambda: len(race.trials) >= LEAST_TRIALS and time.perf_counter() > end,
+        lambda: len(race.trials) >= least_trials and time.perf_counter() > end,
         MOST_TRIALS,
     )
     return (

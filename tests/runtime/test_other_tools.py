@@ -17,7 +17,8 @@ X = np.random.default_rng(0).random((2, 3, 16, 16), np.float32)
 def source():
     text = """g (float[batch, 3, 16, 16] x) => (float[batch, ?] y)
         <int64[1] rest = {-1}> {
-            pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2]>(x)
+            bounded = Sigmoid(x)
+            pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2]>(bounded)
             mean = ReduceMean<axes = [3]>(pooled)
             first = Shape<end = 1>(mean)
             flat = Concat<axis = 0>(first, rest)
