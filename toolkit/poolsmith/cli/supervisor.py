@@ -1,6 +1,7 @@
 """Runs a command in a child process, so that a crash of onnxruntime ends in a message."""
 
 import _thread
+import io
 import multiprocessing
 import os
 import shlex
@@ -65,6 +66,9 @@ def _run_child(
 ) -> NoReturn:
     _on_stop(signal.SIG_IGN)
     tempfile.tempdir = scratch
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe has a narrow code page, and a path may have any character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
         signal.signal(_UNWIND, signal.default_int_handler)
