@@ -130,3 +130,13 @@ def test_a_missing_onnxruntime_gives_a_message(command):
 def test_quick_commands_import_nothing_heavy(arguments):
     blocked = "sys.modules.update(dict.fromkeys(['numpy', 'onnx', 'onnx_ir', 'onnxruntime']))"
     assert finish(start(blocked, *arguments.split())) == (0, "")
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    onnx.save(weighted_model(), "m.onnx")
+    process = start("", "optimize", "m.onnx", "-o", "快.onnx", "--budget", "1")
+    output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    assert "\\u5feb.onnx" in output

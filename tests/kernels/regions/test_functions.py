@@ -22,7 +22,8 @@ def calling(name):
 
 
 def stated_errors(root):
-    rows = re.findall(r"^\| (`.*`) \| (\d+) \|", (root / "docs" / "regions.md").read_text(), re.M)
+    page = (root / "docs" / "regions.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*`) \| (\d+) \|", page, re.M)
     return {name: int(ulps) for names, ulps in rows for name in re.findall(r"`(\w+)`", names)}
 
 
@@ -78,7 +79,7 @@ def test_the_reference_of_erf_is_that_of_the_standard_library():
 
 def test_both_sides_and_the_manual_list_the_same_primitives(pytestconfig):
     root = pytestconfig.rootpath
-    header = (root / "custom_ops" / "region" / "primitives.h").read_text()
+    header = (root / "custom_ops" / "region" / "primitives.h").read_text(encoding="utf-8")
     assert re.findall(r"^  X\((\w+),", header, re.M) == [*MAPS, *FOLDS]
-    manual = (root / "docs" / "regions.md").read_text()
+    manual = (root / "docs" / "regions.md").read_text(encoding="utf-8")
     assert [name for name in (*MAPS, *FOLDS) if f"`{name}`" not in manual] == []
