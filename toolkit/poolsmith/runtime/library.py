@@ -2,7 +2,7 @@
 
 import sys
 from importlib.resources import files
-from pathlib import Path
+from importlib.resources.abc import Traversable
 
 from poolsmith.errors import PoolsmithError
 
@@ -24,6 +24,7 @@ def get_library_path() -> str:
     return str(_library())
 
 
-def _library() -> Path:
+def _library() -> Traversable:
     name = _FILE_NAMES.get(sys.platform, "libpoolsmith.so")
-    return Path(str(files("poolsmith")), "lib", name)
+    # In an editable install the package lies in two folders, and `/` finds the right one.
+    return files("poolsmith") / "lib" / name
