@@ -92,7 +92,8 @@ def _evidence(result: VerifyResult) -> Iterator[Row]:
     if confirmed := [site for site in result.sites if site.kernel]:
         error = max(site.native_error or 0.0 for site in confirmed)
         nodes = _count(len(confirmed), "native node")
-        yield "kernels", f"{nodes} run alone; largest error from the reference {number(error)}"
+        largest = f"largest error from the reference {number(error)}"
+        yield "kernels", f"{nodes} run alone; {largest}{', edges included' * bool(result.edges)}"
     yield from _labelled("samples", result.samples)
     yield from _labelled("edges", result.edges)
 
