@@ -63,6 +63,10 @@ def _uncentred_variance(mean_square: Term, squared_mean: Term) -> Term | None:
         case Term("squeeze", (a,), axes), Term("squeeze", (b,), same) if axes == same:
             variance = _uncentred_variance(a, b * b)
             return variance and term("squeeze", variance, integers=axes)
+        # Keras centres first, and then subtracts the squared mean of that too, which is zero.
+        case Term("reduce_variance", (x,), axes), Term("reduce_mean", (centred,), same):
+            if axes == same and centred is x - term("reduce_mean", x, integers=axes):
+                return mean_square
         case Term("reduce_mean", (square,), axes), Term("reduce_mean", (x,), same):
             if axes == same and _base_of(square) is x:
                 return term("reduce_variance", x, integers=axes)
