@@ -122,6 +122,18 @@ def test_a_stock_body_that_differs_is_timed(machine):
     assert "without the library" in reason(optimize(pooled_model()))
 
 
+def test_one_slow_body_costs_only_its_own_gain(machine):
+    machine.costs |= {"MaxPool": 10}
+    machine.body_costs["MaxPool"] = 10
+    machine.hidden_costs["body of MaxPool"] = 4
+    text = """g (float[N, 3, 12, 12] x) => (float[N, 3, 8, 8] y) {
+        a = Sin(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = MaxPool<kernel_shape = [3, 3]>(b)
+    }"""
+    result = optimize(parse(text, 18))
+    assert [site.operator for site in result.sites] == ["AveragePool", None]
+    assert result.speedup.ratio > 1.3
+
+
 def test_the_budget_bounds_the_measuring(machine):
     assert "budget ran out" in reason(optimize(pooled_model(), budget=0.1))
     machine.session_noise = 0.2

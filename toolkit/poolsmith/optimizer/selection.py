@@ -24,6 +24,7 @@ _SOURCE, _STOCK, _NATIVE = "source", "stock", "native"
 _NOT_KEPT = "the whole model was faster without it"
 
 Finalists = Mapping[str, Candidate]
+_SLOW_FALLBACK = "without the library, the model would run at"
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,22 @@ class Selector:
             # The timings that pick a winner flatter it, so they are never the ones that admit it.
             finalists |= trimmed
             race = self._final(finalists, main)
-        return self._decide(race, finalists, budget)
+        choice = self._decide(race, finalists, budget)
+        if choice.objections[_NATIVE].startswith(_SLOW_FALLBACK) and not budget.spent:
+            rest = self._without_slowest_body(finalists[_NATIVE])
+            return self.choose(stock, rest, budget) if rest else choice
+        return choice
+
+    def _without_slowest_body(self, finalist: Candidate) -> Candidate | None:
+        """One slow body must not cost the model all its other gains."""
+
+        def seconds_in_new_steps(candidate: Candidate) -> float:
+            steps = self.workloads[0].profile(candidate.model, library=False).steps
+            return sum(step.seconds for step in steps if step.work not in self.plain.profile.work)
+
+        gains = finalist.gains
+        parts = [finalist.with_gains((*gains[:i], *gains[i + 1 :])) for i in range(len(gains))]
+        return min((p for p in parts if p.native), key=seconds_in_new_steps, default=None)
 
     @property
     def _native_gain(self) -> float:
@@ -197,7 +213,7 @@ class Selector:
                 finalists[_NATIVE], budget.share(1 / len(self.workloads))
             )
             if fallback.ratio < LEAST_FALLBACK_SPEED:
-                objections[_NATIVE] = f"without the library, the model would run at {fallback}"
+                objections[_NATIVE] = f"{_SLOW_FALLBACK} {fallback}"
         first, *others = self.workloads
         for name in (name for name in (_NATIVE, _STOCK) if not objections[name]):
             sizes = compare(self.source, finalists[name].model, others, budget)
