@@ -99,7 +99,9 @@ struct CustomOp {
   OrtStatus* (*KernelComputeV2)(void*, OrtKernelContext*);
   Slot InferOutputShapeFn;  // It would write unknown sizes back as -1.
   Slot GetStartVersion, GetEndVersion;
-  Slot GetMayInplace, ReleaseMayInplace, GetAliasMap, ReleaseAliasMap;
+  size_t (*GetMayInplace)(int** inputs, int** outputs);
+  void (*ReleaseMayInplace)(int* inputs, int* outputs);
+  Slot GetAliasMap, ReleaseAliasMap;
 };
 
 }  // namespace poolsmith::ort

@@ -20,6 +20,15 @@ OrtStatus* as_status(const Api& api, const F& body) noexcept {
   }
 }
 
+// Pairs of an input and an output. onnxruntime takes one only if they have the same shape and
+// element size, and nothing else needs the input.
+size_t offer_inputs(int** inputs, int** outputs) {
+  static int from[] = {0, 1, 2, 3, 0, 1, 2, 3}, to[] = {0, 0, 0, 0, 1, 1, 1, 1};
+  *inputs = from;
+  *outputs = to;
+  return std::size(from);
+}
+
 // An operator either computes, or has one output: the name of its kernel, as uint8 text.
 enum class Purpose { kCompute, kNameKernel };
 
@@ -54,6 +63,9 @@ class Operator : public CustomOp {
     CreateKernelV2 = create;
     KernelComputeV2 = compute;
     KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+    if (!signature_.works_in_place) return;
+    GetMayInplace = offer_inputs;
+    ReleaseMayInplace = [](int*, int*) {};
   }
 
  private:

@@ -111,8 +111,10 @@ std::vector<Signature> all_signatures() {
   quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
   add_native_names(all);
   // Each structure of region needs a name for its stock body, and we cannot see the model.
-  for (int slot = 0; slot < region::kSlots; ++slot)
+  for (int slot = 0; slot < region::kSlots; ++slot) {
     all.push_back({"Region" + std::to_string(slot), {kAnyTypes}, {kAnyTypes}, fused_region});
+    all.back().works_in_place = true;
+  }
   return all;
 }
 

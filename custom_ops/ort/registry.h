@@ -14,6 +14,7 @@ struct Signature {
   std::vector<DType> inputs, outputs;
   Create create;
   Form form = {};
+  bool works_in_place = false;  // Whether an output may be given an input's memory.
 };
 
 std::vector<Signature> all_signatures();

@@ -21,6 +21,10 @@ void advance(const std::vector<Counter>& counters, int64_t* values) {
   for (size_t i = counters.size(); i-- && ++values[i] == counters[i].count;) values[i] = 0;
 }
 
+void retreat(const std::vector<Counter>& counters, int64_t* values) {
+  for (size_t i = counters.size(); i-- && values[i]-- == 0;) values[i] = counters[i].count - 1;
+}
+
 // One task's position and working memory.
 class Worker {
  public:
@@ -46,8 +50,9 @@ class Worker {
   void run_tiles(const Pass& pass, int64_t first, int64_t last) {
     int64_t* const tile = counters_ + stage_.blocks.size();
     const size_t depth = pass.tiles.size();
-    seek(pass.tiles, tile, first);
-    for (; first < last; ++first, advance(pass.tiles, tile)) {
+    const auto move_on = pass.runs_backward ? retreat : advance;
+    seek(pass.tiles, tile, pass.runs_backward ? last - 1 : first);
+    for (; first < last; ++first, move_on(pass.tiles, tile)) {
       const auto extent = [&](size_t i) {
         const Counter& counter = pass.tiles[i];
         return std::min(counter.piece, extents_[counter.loop] - tile[i] * counter.piece);

@@ -1,5 +1,6 @@
 #include "region/plan.h"
 
+#include <cstring>
 #include <memory>
 
 namespace poolsmith::region {
@@ -14,7 +15,9 @@ Plan::Plan(const Program& program, std::vector<Argument> arguments)
   is_fused_ = loops.has_value();
   if (loops) {
     stages_.push_back(schedule(nodes, *loops));
+    overwritable_ = overwritable_inputs(nodes, *loops, stages_[0]);
   } else {
+    overwritable_.resize(output_shapes_.size());
     plan_node_by_node(nodes);
   }
 }
@@ -51,11 +54,24 @@ void Plan::plan_node_by_node(const Nodes& nodes) {
   }
 }
 
+bool Plan::would_be_spoiled(size_t input, void* const* tensors) const {
+  for (size_t output = 0; output < overwritable_.size(); ++output) {
+    if (tensors[input] == tensors[arguments_.size() + output] && !overwritable_[output][input])
+      return elements_of(arguments_[input].shape) && tensors[input];
+  }
+  return false;
+}
+
 void Plan::run(const Kernels& kernels, void* const* tensors, const Threads& threads) const {
-  if (is_fused_) return execute(stages_[0], kernels, tensors, threads);
   std::vector<void*> all(tensors, tensors + arguments_.size() + output_shapes_.size());
-  std::vector<std::unique_ptr<float[]>> owned;
-  for (int64_t floats : temporaries_) all.push_back(owned.emplace_back(new float[floats]).get());
+  std::vector<std::unique_ptr<char[]>> owned;
+  const auto allocate = [&](int64_t bytes) { return owned.emplace_back(new char[bytes]).get(); };
+  for (size_t input = 0; input < arguments_.size(); ++input) {
+    if (!would_be_spoiled(input, tensors)) continue;
+    const int64_t bytes = elements_of(arguments_[input].shape) * size_of(arguments_[input].type);
+    all[input] = std::memcpy(allocate(bytes), tensors[input], bytes);
+  }
+  for (int64_t floats : temporaries_) all.push_back(allocate(floats * sizeof(float)));
   for (const Stage& stage : stages_) execute(stage, kernels, all.data(), threads);
 }
 

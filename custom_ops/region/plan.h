@@ -1,7 +1,7 @@
 // All that a region needs to run at one set of shapes.
 #pragma once
 
-#include "region/stage.h"
+#include "region/in_place.h"
 
 namespace poolsmith::region {
 
@@ -14,17 +14,19 @@ class Plan {
   const std::vector<Sizes>& output_shapes() const { return output_shapes_; }
   bool is_fused() const { return is_fused_; }
 
-  // `tensors` has the inputs, then the outputs.
+  // `tensors` has the inputs, then the outputs. An output may be in an input's place.
   void run(const Kernels& kernels, void* const* tensors, const Threads& threads) const;
 
  private:
   void plan_node_by_node(const Nodes& nodes);
+  bool would_be_spoiled(size_t input, void* const* tensors) const;
 
   std::vector<Argument> arguments_;
   std::vector<Sizes> output_shapes_;
   bool is_fused_;
   std::vector<Stage> stages_;
-  Sizes temporaries_;  // The floats in each further tensor.
+  std::vector<InputSet> overwritable_;  // By each output.
+  Sizes temporaries_;                   // The floats in each further tensor.
 };
 
 struct Job {

@@ -25,7 +25,7 @@ void add_next_tiles(const Pass& pass, int counter, std::vector<Stream>& found) {
     }
     for (const Stream::Term& term : stream.terms) {
       if (term.counter != counter) continue;
-      stream.offset += term.bytes;
+      stream.offset += pass.runs_backward ? -term.bytes : term.bytes;
       found.push_back(stream);
     }
   }

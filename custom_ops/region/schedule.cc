@@ -180,6 +180,8 @@ class Scheduler {
     pass_.tiles = tiles_of(space, block_, reduced, contiguous);
     pass_.elements = elements_in(space, block_);
     for (const Counter& counter : pass_.tiles) pass_.tile_count *= counter.count;
+    // Beyond the cache, a pass starts where the last one ended.
+    if (pass_.elements > kCachedBlock) pass_.runs_backward = large_passes_++ % 2;
 
     for (int node : sinks) {
       const int x = read(ends_in_memory(nodes_[node]) ? operand(node) : node);
@@ -288,6 +290,7 @@ class Scheduler {
   std::vector<std::optional<Home>> homes_;
   Sizes block_;
   Stage stage_;
+  int large_passes_ = 0;
 
   // The pass being made.
   Pass pass_;

@@ -55,6 +55,7 @@ struct Merge {
 struct Pass {
   std::vector<Counter> tiles;
   int64_t tile_count = 1, elements = 1;
+  bool runs_backward = false;  // From the last tile to the first.
   std::vector<Stream> streams;
   std::vector<Step> steps;
   std::vector<Merge> merges;

@@ -59,6 +59,8 @@ SAME_CALLBACK(GetVariadicOutputMinArity)
 SAME_CALLBACK(GetVariadicOutputHomogeneity)
 SAME_CALLBACK(CreateKernelV2)
 SAME_CALLBACK(KernelComputeV2)
+SAME_CALLBACK(GetMayInplace)
+SAME_CALLBACK(ReleaseMayInplace)
 SAME_PLACE(OrtCustomOp, ours::CustomOp, ReleaseAliasMap)
 
 static_assert(ours::kApiVersion <= ORT_API_VERSION);

@@ -1,5 +1,7 @@
 """Programs at sizes that need blocks, tiles and threads, and programs that must be refused."""
 
+from itertools import product
+
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -97,6 +99,47 @@ def test_random_programs_match_the_reference_on_any_number_of_threads(rng):
     assert_near(results, reference(statements, *arrays))
     for one, three in zip(results, native(statements, *arrays, isa=isa, threads=3), strict=True):
         assert one.tobytes() == three.tobytes()
+
+
+def assert_same_in_place(statements, arrays):
+    """Binds each output in turn to the memory of an input of its size."""
+    apart = native(statements, *arrays)
+    model = operator_model("Region0", attributes(*statements), *arrays)
+    session = open_session(model, library=True, threads=2)
+    for (i, x), (o, y) in product(enumerate(arrays), enumerate(apart)):
+        if x.nbytes != y.nbytes or not x.size:
+            continue
+        inputs, outputs = [each.copy() for each in arrays], list(map(np.zeros_like, apart))
+        outputs[o] = inputs[i].reshape(-1).view(y.dtype).reshape(y.shape)
+        binding = session.io_binding()
+        for values, buffers, bind in [
+            (model.graph.inputs, inputs, binding.bind_input),
+            (model.graph.outputs, outputs, binding.bind_output),
+        ]:
+            for value, array in zip(values, buffers, strict=True):
+                bind(value.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        session.run_with_iobinding(binding)
+        assert_near(outputs, apart)
+
+
+@examples(80)
+@given(generators())
+def test_random_programs_may_write_over_their_inputs(rng):
+    assert_same_in_place(*random_program(rng))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["transpose 0 1 0", "neg 1", "output 2 1"],
+        ["transpose 0 1 0", "add 0 1", "output 2 1"],
+        ["neg 0", "abs 0", "output 1 1", "output 2 1"],
+        ["tanh 0", "reduce_mean 1 0 1", "sub 0 2", "output 1 1", "output 3 1"],
+    ],
+)
+def test_an_input_that_is_still_needed_survives_being_written_over(statements):
+    x = np.random.default_rng(0).standard_normal((400, 400), np.float32)
+    assert_same_in_place(["input 0 1", *statements], [x])
 
 
 @pytest.mark.parametrize("isa", instruction_sets())

@@ -39,7 +39,7 @@ def apply_in_place(
     model: ir.Model, rewrites: Sequence[Rewrite], twins: Mapping[ir.Value, ir.Value]
 ) -> None:
     """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
-    declare(rewrites[0].analysis, twins)
+    declare(rewrites, twins)
     steps = [(rewrite, old) for rewrite in rewrites for old in rewrite.patch]
     # In graph order, so that a call that two values share is placed ahead of both.
     steps.sort(key=lambda step: step[0].analysis.keys[_producer(step[1])])
