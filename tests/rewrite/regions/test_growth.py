@@ -43,6 +43,20 @@ def test_common_spellings_become_one_primitive(body, expected):
     assert primitives(model(body)) == expected
 
 
+def test_a_region_declares_that_its_output_has_its_inputs_size():
+    body = "j = Concat<axis = 1>(x, x) s = Softmax(j) y = Concat<axis = 1>(s, s)"
+    result = convert(model(body, "float[N, size_0] x"))
+    shapes = {v.name: v.type.tensor_type.shape.dim for v in result.graph.value_info}
+    assert [[dim.dim_param for dim in shapes[name]] for name in "js"] == [["N", "size_1"]] * 2
+
+
+def test_logic_on_masks_from_outside_stays_outside():
+    choice = "n = Not(p) a = And(n, q) y = Where(a, x, zero)"
+    assert fused(model(choice, "float[9] x, bool[9] p, bool[9] q")) == "Not And @Region"
+    compared = f"p = Less(x, one) {choice}"
+    assert fused(model(compared, "float[9] x, bool[9] q")) == "@Region"
+
+
 def test_a_path_through_another_node_splits_a_region():
     body = "a = Neg(x) r = Relu(a) p = MatMul(r, w) s = Add(p, a) y = Softmax(s)"
     assert fused(model(body)) == "@Region MatMul @Region"

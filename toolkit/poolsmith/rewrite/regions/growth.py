@@ -29,6 +29,8 @@ MAX_NODES = 64
 _SLOW = {"Elu", "Erf", "Gelu", "Mish", "PRelu", "Selu", "Softplus", "Where"}
 _SLOW |= {f"com.microsoft.{name}Gelu" for name in ("", "Bias", "Fast")}
 _SLOW |= {op for op in REDUCTIONS if not op.startswith(("Reduce", "Global", "Batch"))}
+# On masks that are bytes already, it is faster than a region, whose truth values are floats.
+_LOGIC = {"And", "Not", "Or", "Xor"}
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Region:
 
 def grow_regions(analysis: GraphAnalysis) -> Iterator[Region]:
     left_out = analysis.claimed | absorbed_by_runtime(analysis)
-    fusable = {n for n in analysis.nodes if n not in left_out and _is_fusable(analysis, n)}
+    fusable: set[ir.Node] = set()
     levels: dict[ir.Node, int] = {}
     by_level = defaultdict(list)
     for node in analysis.nodes:
-        inside = node in fusable
+        inside = node not in left_out and _is_fusable(analysis, node, fusable)
         inner = nodes_in([node])
         sources = sources_of(node) if inside else [v.producer() for n in inner for v in operands(n)]
         levels[node] = max(
@@ -68,12 +70,15 @@ def grow_regions(analysis: GraphAnalysis) -> Iterator[Region]:
             default=0,
         )
         if inside:
+            fusable.add(node)
             by_level[node.graph, levels[node]].append(node)
     for nodes in by_level.values():
         yield from _regions_among(analysis, nodes)
 
 
-def _is_fusable(analysis: GraphAnalysis, node: ir.Node) -> bool:
+def _is_fusable(analysis: GraphAnalysis, node: ir.Node, earlier: set[ir.Node]) -> bool:
+    if op_of(node) in _LOGIC and earlier.isdisjoint(sources_of(node)):
+        return False
     return any(map(analysis.use_count, node.outputs)) and can_lower(analysis, node)
 
 
