@@ -14,13 +14,13 @@ from poolsmith.operators import OPERATORS
 from poolsmith.runtime.single_node import operator_model
 from poolsmith.specs import Array
 
-_CACHE_LINE = 64
+_PAGE = 4096
 
 
-def aligned_like(array: Array) -> Array:
-    """A copy that starts on a cache line, as onnxruntime's own tensors do."""
-    room = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
+def aligned_like(array: Array, offset: int = 0) -> Array:
+    """A copy that starts `offset` bytes into a page. onnxruntime's tensors start on cache lines."""
+    room = np.empty(array.nbytes + _PAGE, np.uint8)
+    start = (offset - room.ctypes.data) % _PAGE
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
@@ -37,10 +37,23 @@ class Case:
     indices: bool = False
     quantization: list[float] | None = None
     """Input scale and zero point, then the output's."""
+    transposed: bool = False
+    """Channels last, which stock ONNX spells with a Transpose on each side."""
+    output_distance: int = 0
+    """From the input, in bytes modulo a page."""
 
     @classmethod
     def load(cls, path: Path) -> list[Self]:
         return [cls(**fields) for fields in json.loads(path.read_text(encoding="utf-8"))]
+
+    @property
+    def channels_last(self) -> bool:
+        return self.transposed or bool(self.attrs.get("channels_last"))
+
+    @property
+    def reduced_axes(self) -> list[int]:
+        """Of a reduction or a global pool."""
+        return self.axes or [axis - self.channels_last for axis in range(2, len(self.shape))]
 
     @cached_property
     def x(self) -> Array:
@@ -84,14 +97,20 @@ class Case:
             for name, array in zip(("y", "indices"), self.expected, strict=False)
         ]
         domain = "com.microsoft" if self.quantization else ""
-        node = ir.node(self.op, [x, *constants], self.attrs, domain=domain, outputs=outputs)
+        if self.transposed:
+            nodes = [ir.node("Transpose", [x], {"perm": [0, 3, 1, 2]})]
+            nodes.append(ir.node(self.op, nodes[0].outputs, self.attrs))
+            back = {"perm": [0, 2, 3, 1]}
+            nodes.append(ir.node("Transpose", nodes[1].outputs, back, outputs=outputs))
+        else:
+            nodes = [ir.node(self.op, [x, *constants], self.attrs, domain=domain, outputs=outputs)]
         imports = {"": opset, "com.microsoft": 1}
-        graph = ir.Graph([x], outputs, nodes=[node], initializers=constants, opset_imports=imports)
+        graph = ir.Graph([x], outputs, nodes=nodes, initializers=constants, opset_imports=imports)
         return ir.to_proto(ir.Model(graph, ir_version=9))
 
     @property
     def _operator(self) -> str:
-        return "MaxPoolWithIndices" if self.indices else self.op
+        return "MaxPoolWithIndices" if self.indices else "ChannelsLast" * self.transposed + self.op
 
     @property
     def _attributes(self) -> dict[str, Any]:

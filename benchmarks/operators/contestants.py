@@ -69,20 +69,42 @@ def pytorch(case: Case, threads: int) -> Entry:
     def outputs() -> list[Array]:
         result = run()
         result = result[0] if case.indices else result
+        if case.transposed and "kernel_shape" in case.attrs:
+            result = result.movedim(1, -1)
         return [(result.int_repr() if result.is_quantized else result).numpy()]
 
     return Entry(run, outputs)
 
 
+def xnnpack(case: Case, threads: int) -> Entry:
+    """It pools only channels last. An 8-bit input is turned that way for it, before the timing."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    from benchmarks.operators.litert import model_of
+
+    must_turn = "kernel_shape" in case.attrs and not case.channels_last
+    if must_turn and case.x.itemsize > 1:
+        raise NotImplementedError("it has no channels-first pool")
+    axis = 1 if must_turn else -1
+    x, y = (np.moveaxis(array, axis, -1) for array in (case.x, case.expected[0]))
+    interpreter = Interpreter(model_content=model_of(case, x, y), num_threads=threads)
+    interpreter.allocate_tensors()
+    if all(node["op_name"] != "DELEGATE" for node in interpreter._get_ops_details()):
+        raise NotImplementedError("its delegate leaves the node to LiteRT")
+    interpreter.set_tensor(0, x)
+    return Entry(interpreter.invoke, lambda: [np.moveaxis(interpreter.get_tensor(1), -1, axis)])
+
+
 def floor(case: Case) -> Entry:
-    out = aligned_like(np.zeros(sum(array.nbytes for array in case.expected), np.uint8))
+    size = sum(array.nbytes for array in case.expected)
+    out = aligned_like(np.zeros(size, np.uint8), case.output_distance)
     arguments = [case.read.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(case.read.nbytes)]
     arguments += [out.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(out.nbytes)]
     return Entry(partial(_floor_library().read_and_write, *arguments), None)
 
 
 def _outputs(case: Case) -> list[Array]:
-    return [aligned_like(np.zeros_like(array)) for array in case.expected]
+    return [aligned_like(np.zeros_like(array), case.output_distance) for array in case.expected]
 
 
 def _bound_session(case: Case, model: onnx.ModelProto, threads: int, library: str = "") -> Entry:
@@ -108,7 +130,6 @@ def _torch_call(torch: Any, case: Case) -> Callable[[], Any]:
     if case.quantization:
         raise NotImplementedError("PyTorch's quantised pools cannot change the scale")
     if "kernel_shape" not in attrs:
-        axes = case.axes or list(range(2, x.ndim))
         norm = torch.linalg.vector_norm
         reduce = {
             "ReduceMean": torch.mean,
@@ -121,7 +142,9 @@ def _torch_call(torch: Any, case: Case) -> Callable[[], Any]:
             "ReduceL2": norm,
             "ReduceLogSumExp": torch.logsumexp,
         }[case.op]
-        return partial(reduce, x, dim=axes, keepdim=True, out=torch.from_numpy(_outputs(case)[0]))
+        y = torch.from_numpy(_outputs(case)[0])
+        return partial(reduce, x, dim=case.reduced_axes, keepdim=True, out=y)
+    x = x.movedim(-1, 1) if case.transposed else x
     rank, functions = x.ndim - 2, torch.nn.functional
     window = attrs["kernel_shape"], attrs["strides"], attrs["pads"][:rank]
     if case.op == "MaxPool":
