@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/folds.h"
+#include "kernels/pool/runs.h"
 #include "kernels/pool/sinks.h"
-#include "kernels/reduce/runs.h"
 #include "plan/geometry/ladder.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
@@ -19,8 +19,18 @@ struct Lines {
 
   // What stores a vector of windows into row r.
   POOLSMITH_INLINE auto row(int64_t r) const {
-    return [this, to = out + r * out_pitch, factor = sink.row(r)](int64_t i, auto folded, auto at)
-               POOLSMITH_INLINE_LAMBDA { at.store(to + i, sink(folded, sink.columns(i), factor)); };
+    typename Sink::Out* const to = out + r * out_pitch;
+    if constexpr (Sink::kDivides) {
+      const auto by = sink.row(r);
+      const auto inside = sink.factor(sink.columns(sink.divisors.first_inside), by);
+      return [this, to, by, inside](int64_t i, auto folded, auto at) POOLSMITH_INLINE_LAMBDA {
+        const bool is_inside = __builtin_expect(sink.divisors.is_inside(i), true);
+        at.store(to + i, sink(folded, is_inside ? inside : sink.factor(sink.columns(i), by)));
+      };
+    } else {
+      return [to](int64_t i, auto folded, auto at)
+                 POOLSMITH_INLINE_LAMBDA { at.store(to + i, folded); };
+    }
   }
 };
 

@@ -33,6 +33,12 @@ struct Max {
   POOLSMITH_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return max(a, b); }
 };
 
+// For reductions, whose tiles are too large to be redone for a NaN.
+template <class T>
+struct MaxOrNan : Max<T> {
+  POOLSMITH_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return max_or_nan(a, b); }
+};
+
 template <class T>
 struct Min {
   using Acc = T;

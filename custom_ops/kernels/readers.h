@@ -73,28 +73,21 @@ struct ReadByteKeys {
   }
 };
 
-// ReadCodes for every other byte. A pair of codes is one 16-bit lane already: no shuffle at all.
-struct ReadEvenCodes : ReadCodes<int16_t> {
-  using ReadCodes::ReadCodes;
+// Every other byte. A pair of them is one 16-bit lane already: no shuffle at all.
+template <class Byte>
+struct ReadEvenBytes {
+  using In = Byte;
+  explicit ReadEvenBytes(const Operands&) {}
   POOLSMITH_INLINE Vec<int16_t> operator()(const In* from, Whole) const {
-    return (((Vec<int16_t>)Whole::load(from) ^ flip) & 0xff) - zero_point;
-  }
-};
-
-// Every other byte as the upper half of a lane. The byte before it, in the lower half, cannot
-// change the upper half of a maximum.
-struct ReadEvenKeys {
-  using In = uint8_t;
-  uint8_t flip;
-  explicit ReadEvenKeys(const Operands& job) : flip(byte_flip(job.x.type) ^ 0x80) {}
-  POOLSMITH_INLINE Vec<int16_t> operator()(const In* from, Whole) const {
-    return (Vec<int16_t>)(Whole::load(from - 1) ^ flip);
+    using Pair = std::conditional_t<std::is_signed_v<Byte>, int16_t, uint16_t>;
+    return (Vec<int16_t>)((Vec<Pair>)Whole::load(from - 1) >> 8);
   }
 };
 
 template <class Reader>
-constexpr int kReaderStride =
-    std::is_same_v<Reader, ReadEvenCodes> || std::is_same_v<Reader, ReadEvenKeys> ? 2 : 1;
+constexpr int kReaderStride = 1;
+template <class Byte>
+constexpr int kReaderStride<ReadEvenBytes<Byte>> = 2;
 
 template <class T>
 struct Tag {

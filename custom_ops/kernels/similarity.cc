@@ -79,7 +79,7 @@ struct Cut {
   int64_t windows;
 };
 
-bool similarity(const SimilarityJob& job, const Threads& threads) {
+void similarity(const SimilarityJob& job, const Threads& threads) {
   const PoolGeometry& g = job.geometry;
   // A tile reads its neighbours' edges again, so it is several windows long.
   const auto several = [](const Axis& axis) { return 4 * std::min(axis.extent(), axis.in); };
@@ -104,8 +104,7 @@ bool similarity(const SimilarityJob& job, const Threads& threads) {
       compare_tile(job, tile, scratch.data());
     }
   };
-  return for_each_range(threads, items, task_count(items, kMeans * g.work()), kWatchNothing,
-                        compare);
+  for_each_range(threads, items, task_count(items, kMeans * g.work()), kWatchNothing, compare);
 }
 
 constexpr Row<SimilarityJob> kSimilarityRows[] = {{"similarity", always, similarity}};

@@ -60,7 +60,7 @@ void write_output(const Acc* values, int64_t count, const Output& y, int64_t off
   const auto to = [&](auto element) { return static_cast<decltype(element)*>(y.data) + offset; };
   if constexpr (std::is_floating_point_v<Acc>) {
     using V = Vec<Acc>;
-    if (values == to(Acc{})) return;
+    if (y.type == kTypeOf<Acc> && values == to(Acc{})) return;
     if (is_byte(y.type)) return write_codes(values, count, y, to(uint8_t{}));
     if (y.type == DType::kHalf) {
       return transform(values, count, to(uint16_t{}),

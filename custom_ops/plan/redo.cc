@@ -5,7 +5,7 @@
 namespace poolsmith {
 
 int64_t Redo::items_per_reading(int64_t items) const {
-  constexpr int64_t kReadings = 8, kLeastResults = 1 << 10, kMostResults = 16 << 10;
+  constexpr int64_t kReadings = 32, kLeastResults = 1 << 10, kMostResults = 16 << 10;
   const int64_t results = std::clamp(results_ / kReadings, kLeastResults, kMostResults);
   return ceil_div(items, results_ / results + 1);
 }

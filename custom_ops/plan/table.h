@@ -18,30 +18,28 @@ template <class Job>
 struct Row {
   const char* name;
   bool (*accepts)(const Job&);
-  // False if the data needs a more careful row, further down.
-  bool (*run)(const Job&, const Threads&);
+  void (*run)(const Job&, const Threads&);
 };
 
-// The last row accepts every job, and never gives up.
+// The last row accepts every job.
 template <class Job>
 class Table {
  public:
   template <size_t N>
   constexpr Table(const Row<Job> (&rows)[N]) : begin_(rows), end_(rows + N) {}
 
-  // The row that the job tries first.
-  const char* kernel_name(const Job& job) const {
-    return std::find_if(begin_, end_, [&](const Row<Job>& row) { return row.accepts(job); })->name;
-  }
+  const char* kernel_name(const Job& job) const { return row_for(job).name; }
 
-  bool run(const Job& job, const Threads& threads) const {
+  void run(const Job& job, const Threads& threads) const {
     const FloatScope scope;
-    return std::any_of(begin_, end_, [&](const Row<Job>& row) {
-      return row.accepts(job) && row.run(job, threads);
-    });
+    row_for(job).run(job, threads);
   }
 
  private:
+  const Row<Job>& row_for(const Job& job) const {
+    return *std::find_if(begin_, end_, [&](const Row<Job>& row) { return row.accepts(job); });
+  }
+
   const Row<Job>*begin_, *end_;
 };
 

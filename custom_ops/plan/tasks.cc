@@ -11,7 +11,7 @@ struct Run {
   Watch watch;
   void (*body)(const void*, int64_t, int64_t);
   const void* state;
-  std::atomic<bool> stopped{false}, failed{false};
+  std::atomic<bool> failed{false};
   std::exception_ptr failure{};
 
   int64_t boundary(int64_t task) const {
@@ -21,20 +21,18 @@ struct Run {
 
 void run_task(void* state, size_t task) noexcept {
   Run& run = *static_cast<Run*>(state);
-  if (run.stopped.load(std::memory_order_relaxed)) return;
+  if (run.failed.load(std::memory_order_relaxed)) return;
   const FloatScope scope(run.watch);
   try {
     run.body(run.state, run.boundary(task), run.boundary(task + 1));
-    if (was_raised(run.watch)) run.stopped = true;
   } catch (...) {
     if (!run.failed.exchange(true)) run.failure = std::current_exception();
-    run.stopped = true;
   }
 }
 
 }  // namespace
 
-bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+void run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
                void (*body)(const void*, int64_t, int64_t), const void* state) {
   Run run{items, tasks, watch, body, state};
   if (tasks > 1 && threads.run) {
@@ -43,7 +41,6 @@ bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch
     for (int64_t task = 0; task < tasks; ++task) run_task(&run, task);
   }
   if (run.failure) std::rethrow_exception(run.failure);
-  return !run.stopped;
 }
 
 }  // namespace poolsmith

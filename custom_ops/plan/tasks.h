@@ -32,17 +32,17 @@ constexpr int64_t task_count(int64_t items, int64_t elements) {
   return std::min(items, even);
 }
 
-bool run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+void run_tasks(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
                void (*body)(const void* state, int64_t first, int64_t last), const void* state);
 
-// Calls body(first, last) on `tasks` even ranges of [0, items). False if a watched flag was raised.
+// Calls body(first, last) on `tasks` even ranges of [0, items). The watched flags start clear.
 template <class F>
-bool for_each_range(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
+void for_each_range(const Threads& threads, int64_t items, int64_t tasks, Watch watch,
                     const F& body) {
   const auto call = [](const void* state, int64_t first, int64_t last) {
     (*static_cast<const F*>(state))(first, last);
   };
-  return run_tasks(threads, items, tasks, watch, call, &body);
+  run_tasks(threads, items, tasks, watch, call, &body);
 }
 
 // Planes taken `size` at a time. Those left over get a group that overlaps the one before it, and
@@ -54,12 +54,12 @@ struct PlaneGroups {
 
   // Calls body(first, last) on ranges of groups.
   template <class F>
-  bool share_out(const Threads& threads, int64_t work, Watch watch, const F& body) const {
+  void share_out(const Threads& threads, int64_t work, Watch watch, const F& body) const {
     const int64_t whole = planes / size;
     const auto range = [&](int64_t first, int64_t last) {
       body(first, last == whole ? ceil_div(planes, size) : last);
     };
-    return for_each_range(threads, whole, task_count(whole, work), watch, range);
+    for_each_range(threads, whole, task_count(whole, work), watch, range);
   }
 
   // Calls body(first plane) on those of groups [first, last) that `redo` wants.

@@ -21,6 +21,14 @@ POOLSMITH_INLINE Vec<To, kLanesOf<V>> convert(V v) {
       return (Result)POOLSMITH_X86(cvtepu8_epi32)((Narrow)v);
     }
   }
+  if constexpr (sizeof(Result) == kVectorBytes && std::is_same_v<From, int8_t> &&
+                std::is_same_v<To, int16_t>) {
+    return (Result)POOLSMITH_X86(cvtepi8_epi16)((Vec<long long, sizeof(V) / 8>)v);
+  }
+  if constexpr (sizeof(Result) == kVectorBytes && std::is_same_v<From, uint16_t> &&
+                std::is_same_v<To, int32_t>) {
+    return (Result)POOLSMITH_X86(cvtepu16_epi32)((Vec<long long, sizeof(V) / 8>)v);
+  }
   if constexpr (sizeof(Result) == kVectorBytes && std::is_same_v<From, float> &&
                 std::is_same_v<To, double>) {
     return POOLSMITH_X86(cvtps_pd)(v);

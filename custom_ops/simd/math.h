@@ -1,4 +1,4 @@
-// Arithmetic that the vector operators lack. float is vectorised; double favours accuracy.
+// Arithmetic that the vector operators lack. float is vectorised; double mostly is not.
 #pragma once
 
 #include <cmath>
@@ -24,6 +24,28 @@ POOLSMITH_INLINE V max(V a, V b) {
 #endif
   if constexpr (std::is_integral_v<Lane<V>>) return a > b ? a : b;
   return a != a ? a : (a > b ? a : b);
+}
+
+// Whether a maximum can keep a NaN at no cost beside its loads. With AVX2 it would take a third
+// more.
+#if defined(__SSE2__) && !defined(__AVX512F__)
+constexpr bool kKeepsNanFreely = false;
+#else
+constexpr bool kKeepsNanFreely = true;
+#endif
+
+// If kKeepsNanFreely, a NaN in either wins. It may still raise the flag.
+template <class V>
+POOLSMITH_INLINE V max_or_nan(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (kIsFloat<V>) {
+    return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+  } else {
+    return _mm512_mask_max_pd(b, _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a);
+  }
+#else
+  return max(a, b);
+#endif
 }
 
 template <class V>
@@ -83,8 +105,19 @@ POOLSMITH_INLINE Vec<float> exp(Vec<float> x) {
   const Vec<float> series = ((high * r + 0.240222421f) * r + 0.693146978f) * r + 1;
   return series * (Vec<float>)((Vec<uint32_t>)shifted << 23);
 }
+
+// For |x| <= 700. As 2^n e^r, with Taylor's series, whose remainder is below an ulp.
 inline Vec<double> exp(Vec<double> x) {
-  return map_lanes(x, [](double lane) { return std::exp(lane); });
+  constexpr double kShift = 0x1.8p52 + 1023, kHigh = 0x1.62e42feep-1, kLow = 0x1.a39ef35793c76p-33;
+  const Vec<double> shifted = x * 1.4426950408889634 + kShift, n = shifted - kShift;
+  const Vec<double> r = (x - n * kHigh) - n * kLow;
+  Vec<double> series{};
+  double coefficient = 1.0 / 6227020800;  // 13!
+  unroll<14>([&](int i) POOLSMITH_INLINE_LAMBDA {
+    series = series * r + (i < 12 ? coefficient : 1);
+    coefficient *= 13 - i;
+  });
+  return series * (Vec<double>)((Vec<uint64_t>)shifted << 52);
 }
 
 // For normal, positive, finite x = m 2^e: with m in [sqrt(1/2), sqrt(2)), log m = 2 atanh s.
@@ -131,6 +164,20 @@ __attribute__((noinline)) V pow(V x, double exponent) {
     }
   }
   return map_lanes(x, [&](auto lane) { return std::pow(lane, static_cast<Lane<V>>(exponent)); });
+}
+
+// a * b / 2^15, with halves rounded up. They are not both -2^15.
+POOLSMITH_INLINE Vec<int16_t> times_fraction(Vec<int16_t> a, Vec<int16_t> b) {
+#if defined(__AVX2__)
+  return (Vec<int16_t>)POOLSMITH_X86(mulhrs_epi16)((RawBits)a, (RawBits)b);
+#elif defined(__SSE2__)
+  const auto high = (Vec<uint16_t>)_mm_mulhi_epi16((RawBits)a, (RawBits)b);
+  return (Vec<int16_t>)(high + high + ((((Vec<uint16_t>)a * (Vec<uint16_t>)b >> 14) + 1) >> 1));
+#elif defined(__aarch64__) && !defined(__ARM_FEATURE_SVE_BITS)
+  return vqrdmulhq_s16(a, b);
+#else
+  return convert<int16_t>((convert<int32_t>(a) * convert<int32_t>(b) + (1 << 14)) >> 15);
+#endif
 }
 
 // The sum of all bytes, spread over the lanes in no particular way.

@@ -31,6 +31,13 @@ struct Whole {
   }
 };
 
+// Whether a Partial costs no more than a Whole.
+#if defined(__AVX512F__)
+constexpr bool kMasksFreely = true;
+#else
+constexpr bool kMasksFreely = false;
+#endif
+
 // A position where only `count` lanes fit. Memory behind them is never touched, and loads as zero.
 struct Partial {
   int count;
@@ -49,6 +56,12 @@ struct Partial {
 #elif defined(__AVX2__)
     if constexpr (sizeof v == 32 && sizeof(T) >= 4) {
       return (V)_mm256_maskload_epi32(reinterpret_cast<const int*>(from), (RawBits)live<V>());
+    } else if constexpr (sizeof v == 32) {
+      return (V)load_bytes(reinterpret_cast<const uint8_t*>(from), count * sizeof(T));
+    } else if constexpr (sizeof v >= 8) {
+      const RawBits bytes = load_bytes(reinterpret_cast<const uint8_t*>(from), count * sizeof(T));
+      if constexpr (sizeof v == 16) return (V)_mm256_castsi256_si128(bytes);
+      if constexpr (sizeof v == 8) return bit_cast<V>(bytes[0]);
     }
 #elif defined(__ARM_FEATURE_SVE_BITS)
     if constexpr (sizeof v == kVectorBytes) {
@@ -84,6 +97,10 @@ struct Partial {
 #elif defined(__AVX2__)
     if constexpr (sizeof v == 32 && sizeof(Lane<V>) >= 4) {
       return _mm256_maskstore_epi32(reinterpret_cast<int*>(to), (RawBits)live<V>(), (RawBits)v);
+    } else if constexpr (sizeof v == 32) {
+      return store_bytes(reinterpret_cast<uint8_t*>(to), size, (RawBits)v);
+    } else if constexpr (sizeof v == 16) {
+      return store_bytes(reinterpret_cast<uint8_t*>(to), size, _mm256_zextsi128_si256((__m128i)v));
     }
 #elif defined(__ARM_FEATURE_SVE_BITS)
     if constexpr (sizeof v == kVectorBytes) {
@@ -107,6 +124,27 @@ struct Partial {
   }
 
  private:
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // AVX2 masks whole 32-bit words only. The rest goes byte by byte: a call would spill all vectors.
+  static POOLSMITH_INLINE RawBits load_bytes(const uint8_t* from, int size) {
+    const Vec<int32_t> index = lane_numbers<Vec<int32_t>>() - size / 4;
+    int32_t rest = 0;
+    if (size & 1) rest = from[size - 1];
+    if (size & 2) rest = rest << 16 | from[(size & -4) + 1] << 8 | from[size & -4];
+    return _mm256_maskload_epi32(reinterpret_cast<const int*>(from), (RawBits)index) |
+           (RawBits)((index == 0) & rest);
+  }
+  static POOLSMITH_INLINE void store_bytes(uint8_t* to, int size, RawBits v) {
+    const Vec<int32_t> last = splat(size / 4);
+    _mm256_maskstore_epi32(reinterpret_cast<int*>(to),
+                           (RawBits)(lane_numbers<Vec<int32_t>>() - last), v);
+    if (size % 4 == 0) return;
+    const uint32_t rest = _mm256_cvtsi256_si32(_mm256_permutevar8x32_epi32(v, (RawBits)last));
+    if (size & 2) std::memcpy(to + (size & -4), &rest, 2);
+    if (size & 1) to[size - 1] = rest >> (size & 2) * 8;
+  }
+#endif
+
   // A mask by 32-bit words is twice as fast to store under as one by bytes.
   template <class T>
   POOLSMITH_INLINE uint16_t words() const {

@@ -25,15 +25,22 @@ struct EveryOther {
   static constexpr int source(int i, int) { return 2 * i + kFirst; }
 };
 
+// Within each N lanes.
+template <int N>
+struct EvensFirst {
+  static constexpr int source(int i, int) { return i / N * N + 2 * i % N + i % N / (N / 2); }
+};
+
 template <int kFirst, class V>
 POOLSMITH_INLINE V every_other(V a, V b) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(Lane<V>) == 1) {  // Byte permutes need VBMI; a pack does not.
-    const auto low = [](V v) { return (RawBits)(((Vec<uint16_t>)v >> 8 * kFirst) & 0xff); };
-    const Vec<int64_t> order{0, 2, 4, 6, 1, 3, 5, 7};
-    return (V)_mm512_permutexvar_epi64((RawBits)order, _mm512_packus_epi16(low(a), low(b)));
+#if defined(__AVX2__)
+  if constexpr (sizeof(Lane<V>) < 4) {  // Narrow lanes move cheaply only within 16 bytes.
+    using Sort = EvensFirst<16 / sizeof(Lane<V>)>;
+    return (V)every_other<kFirst>((Vec<int64_t>)shuffle<Sort>(a, a),
+                                  (Vec<int64_t>)shuffle<Sort>(b, b));
   }
-#elif defined(__AVX2__)
+#endif
+#if defined(__AVX2__) && !defined(__AVX512F__)
   if constexpr (sizeof(Lane<V>) == 4) {  // GCC takes three shuffles for this.
     const __m256 halves = _mm256_shuffle_ps((__m256)a, (__m256)b, kFirst ? 0xdd : 0x88);
     return (V)_mm256_permute4x64_pd((__m256d)halves, 0xd8);
@@ -62,6 +69,13 @@ POOLSMITH_INLINE V shift_in(V v, V next) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(Lane<V>) == 4 && kCount > 0) {  // GCC would keep a vector of indices.
     return (V)_mm512_alignr_epi32((RawBits)next, (RawBits)v, kCount);
+  }
+  if constexpr (sizeof(Lane<V>) == 1 && kCount > 0) {  // Byte permutes need VBMI.
+    constexpr int kWords = kCount / 16 * 4;
+    const RawBits low = _mm512_alignr_epi32((RawBits)next, (RawBits)v, kWords);
+    const RawBits high = _mm512_alignr_epi32((RawBits)next, (RawBits)v, (kWords + 4) % 16);
+    return (V)_mm512_alignr_epi8(kWords == 12 ? (RawBits)next : high, kWords ? low : (RawBits)v,
+                                 kCount % 16);
   }
 #endif
   return shuffle<LaterLane<kCount>>(v, next);
@@ -103,44 +117,36 @@ template <class T, class F>
 POOLSMITH_INLINE Vec<T> pick_strided(int stride, const F& vector) {
   constexpr int L = kLanes<T>;
 #if defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {  // One permute for each vector: far cheaper than a gather.
-    Vec<int32_t> wanted = lane_numbers<Vec<int32_t>>() * stride;
-    Vec<T> picked{};
-    for (int i = 0; i < stride; ++i, wanted -= L) {
+  // One permute for each vector, far cheaper than a gather. It moves 32-bit words, so narrower
+  // lanes take one for each of their N places in a word.
+  if constexpr (sizeof(T) <= 4) {
+    using Words = Vec<uint32_t>;
+    constexpr int N = 4 / sizeof(T), kBits = 8 * sizeof(T);
+    Vec<int32_t> first = lane_numbers<Vec<int32_t>>() * stride;
+    Words picked[N] = {}, joined{};
+    for (int i = 0; i < stride; ++i, first -= kLanes<int32_t>) {
+      const RawBits words = (RawBits)vector(i);
+      unroll<N>([&](int place) POOLSMITH_INLINE_LAMBDA {
+        const Vec<int32_t> wanted = first + place * stride / N;
 #if defined(__AVX512F__)
-      const auto moved = _mm512_permutexvar_epi32((RawBits)wanted, (RawBits)vector(i));
+        const auto moved = _mm512_permutexvar_epi32((RawBits)wanted, words);
 #else
-      const auto moved = _mm256_permutevar8x32_epi32((RawBits)vector(i), (RawBits)wanted);
+        const auto moved = _mm256_permutevar8x32_epi32(words, (RawBits)wanted);
 #endif
-      picked = wanted < 0 ? picked : (Vec<T>)moved;
+        picked[place] = wanted < 0 ? picked[place] : (Words)moved;
+      });
     }
-    return picked;
+    unroll<N>([&](int place) POOLSMITH_INLINE_LAMBDA {
+      const Words lane = picked[place] >> place * stride % N * kBits & (~0u >> (32 - kBits));
+      joined |= lane << place * kBits;
+    });
+    return (Vec<T>)joined;
   }
 #endif
   T cells[kMaxPickedStride * L], picked[L];
   for (int i = 0; i < stride; ++i) Whole::store(cells + i * L, vector(i));
   for (int i = 0; i < L; ++i) picked[i] = cells[i * stride];
   return Whole::load(picked);
-}
-
-// The first (kSecond = 0) or second block of each pair of blocks, from `a` and `b` in turn.
-template <int kBlock, int kSecond>
-struct Trade {
-  static constexpr int source(int i, int lanes) {
-    return (i & kBlock ? lanes + i - kBlock : i) + kSecond * kBlock;
-  }
-};
-
-// Transposes a square of vectors, by trading ever smaller blocks across the diagonal.
-template <class V, int kBlock = kLanesOf<V> / 2>
-POOLSMITH_INLINE void transpose(V* rows) {
-  unroll<kLanesOf<V> / 2>([&](int pair) POOLSMITH_INLINE_LAMBDA {
-    const int i = pair / kBlock * 2 * kBlock + pair % kBlock;
-    const V a = rows[i], b = rows[i + kBlock];
-    rows[i] = shuffle<Trade<kBlock, 0>>(a, b);
-    rows[i + kBlock] = shuffle<Trade<kBlock, 1>>(a, b);
-  });
-  if constexpr (kBlock > 1) transpose<V, kBlock / 2>(rows);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -48,23 +48,23 @@ bool min_pool(const Runner& run, Chance& chance) {
   const PoolGeometry g = any_pool(chance);
   const DType type = chance.among({DType::kFloat, DType::kFloat, DType::kHalf, DType::kDouble});
   const Sample x(type, g.input_elements(), chance, chance.one_in(4)), y(type, g.output_elements());
-  return run(job_of(g, x, y, PoolKind::kMin)) &&
-         y.holds_everywhere([&](int64_t i) { return -largest(g, x, i, -1); });
+  run(job_of(g, x, y, PoolKind::kMin));
+  return y.holds_everywhere([&](int64_t i) { return -largest(g, x, i, -1); });
 }
 
 bool dilate_mask(const Runner& run, Chance& chance) {
   const PoolGeometry g = any_pool(chance);
   const Sample x(DType::kBool, g.input_elements(), chance), y(DType::kBool, g.output_elements());
-  return run(job_of(g, x, y, PoolKind::kMax)) &&
-         y.holds_everywhere([&](int64_t i) { return largest(g, x, i) > 0; });
+  run(job_of(g, x, y, PoolKind::kMax));
+  return y.holds_everywhere([&](int64_t i) { return largest(g, x, i) > 0; });
 }
 
 bool peak_mask(const Runner& run, Chance& chance) {
   const PoolGeometry g = same_size_pool(chance);
   const Sample x(DType::kFloat, g.input_elements(), chance, chance.one_in(4)),
       y(DType::kBool, g.output_elements());
-  return run(job_of(g, x, y, PoolKind::kMax, WithInput::kEqual)) &&
-         y.holds_everywhere([&](int64_t i) { return largest(g, x, i) == x[i]; });
+  run(job_of(g, x, y, PoolKind::kMax, WithInput::kEqual));
+  return y.holds_everywhere([&](int64_t i) { return largest(g, x, i) == x[i]; });
 }
 
 bool mean_minus_input(const Runner& run, Chance& chance) {
@@ -72,9 +72,9 @@ bool mean_minus_input(const Runner& run, Chance& chance) {
   const PoolKind kind = any_mean(chance);
   const Sample x(DType::kFloat, g.input_elements(), chance, chance.one_in(4)),
       y(DType::kFloat, g.output_elements());
-  return run(job_of(g, x, y, kind, WithInput::kSubtract)) && y.holds_everywhere([&](int64_t i) {
-    return mean_of(g, kind, i, [&](int64_t cell) { return x[cell]; }) - x[i];
-  });
+  run(job_of(g, x, y, kind, WithInput::kSubtract));
+  return y.holds_everywhere(
+      [&](int64_t i) { return mean_of(g, kind, i, [&](int64_t cell) { return x[cell]; }) - x[i]; });
 }
 
 // RootMeanSquarePool and PowerMeanPool.
@@ -85,9 +85,9 @@ bool power_mean(const Runner& run, Chance& chance) {
   const Sample x(DType::kFloat, g.input_elements(), chance, chance.one_in(4)),
       y(DType::kFloat, g.output_elements());
   const auto power = [&](int64_t cell) { return std::pow(std::fabs(x[cell]), p); };
-  return run(job_of(g, x, y, kind, WithInput::kNothing, {p, p != 2}, {1 / p, gain})) &&
-         y.holds_everywhere(
-             [&](int64_t i) { return std::pow(gain * mean_of(g, kind, i, power), 1 / p); });
+  run(job_of(g, x, y, kind, WithInput::kNothing, {p, p != 2}, {1 / p, gain}));
+  return y.holds_everywhere(
+      [&](int64_t i) { return std::pow(gain * mean_of(g, kind, i, power), 1 / p); });
 }
 
 bool lrn(const Runner& run, Chance& chance) {
@@ -98,12 +98,11 @@ bool lrn(const Runner& run, Chance& chance) {
   const Sample x(DType::kFloat, g.input_elements(), chance, chance.one_in(4)),
       y(DType::kFloat, g.output_elements());
   constexpr PoolKind kKind = PoolKind::kMeanWithPads;
-  return run(job_of(g, x, y, kKind, WithInput::kMultiply, {2}, root)) &&
-         y.holds_everywhere([&](int64_t i) {
-           const double squares =
-               mean_of(g, kKind, i, [&](int64_t cell) { return x[cell] * x[cell]; });
-           return x[i] * std::pow(root.bias + root.gain * squares, root.exponent);
-         });
+  run(job_of(g, x, y, kKind, WithInput::kMultiply, {2}, root));
+  return y.holds_everywhere([&](int64_t i) {
+    const double squares = mean_of(g, kKind, i, [&](int64_t cell) { return x[cell] * x[cell]; });
+    return x[i] * std::pow(root.bias + root.gain * squares, root.exponent);
+  });
 }
 
 bool adaptive_mean(const Runner& run, Chance& chance) {
@@ -115,7 +114,8 @@ bool adaptive_mean(const Runner& run, Chance& chance) {
   const auto bin = [](const Axis& axis, int64_t i) {
     return std::pair{i * axis.in / axis.out, ceil_div((i + 1) * axis.in, axis.out)};
   };
-  return run(job_of(g, x, y, PoolKind::kMean)) && y.holds_everywhere([&](int64_t i) {
+  run(job_of(g, x, y, PoolKind::kMean));
+  return y.holds_everywhere([&](int64_t i) {
     const int64_t plane = i / g.width.out / g.height.out;
     const auto [top, bottom] = bin(g.height, i / g.width.out % g.height.out);
     const auto [left, right] = bin(g.width, i % g.width.out);
@@ -135,7 +135,8 @@ bool requantized(const Runner& run, Chance& chance) {
   PoolJob job = job_of(g, x, y, chance.among({PoolKind::kMax, PoolKind::kMeanWithPads}));
   const Quantization from = job.x.quantization = {0.5f, static_cast<int>(chance.between(0, 99))};
   const Quantization to = job.y.quantization = {chance.among({0.5f, 0.75f, 0.005f, 0.001f}), 20};
-  return run(job) && y.holds_everywhere([&](int64_t i) {
+  run(job);
+  return y.holds_everywhere([&](int64_t i) {
     const auto steps = [&](int64_t cell) { return x[cell] - from.zero_point; };
     const double pooled =
         job.adds() ? mean_of(g, job.kind, i, steps) : largest(g, x, i) - from.zero_point;
@@ -164,8 +165,8 @@ bool similarity(const Runner& run, Chance& chance) {
     return (2 * ma * mb + kC) / (ma * ma + mb * mb + kC) * (2 * (cross - ma * mb) + kC) /
            (squares - ma * ma - mb * mb + kC);
   };
-  return run(SimilarityJob{a.as<float>(), b.as<float>(), y.as<float>(), kC, kC, kind, g}) &&
-         y.holds_everywhere(right, 1);
+  run(SimilarityJob{a.as<float>(), b.as<float>(), y.as<float>(), kC, kC, kind, g});
+  return y.holds_everywhere(right, 1);
 }
 
 const Test kTests[] = {

@@ -82,7 +82,8 @@ bool steady_state(const Runner& threaded, Chance& chance) {
   // The first run shows the arena what is needed, and the second makes it grow.
   run(pool.into(y)), run(pool.into(y));
   const int64_t before = aligned_allocations;
-  return run(pool.into(y)) && aligned_allocations == before;
+  run(pool.into(y));
+  return aligned_allocations == before;
 }
 
 // Blocks are aligned and apart, whether they are in the arena or too large for it.

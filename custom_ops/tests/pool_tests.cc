@@ -6,8 +6,9 @@ namespace poolsmith::tests {
 namespace {
 
 bool pool(const Runner& run, Chance& chance) {
-  const PoolGeometry g = chance.one_in(12)
-                             ? random_centred_pool(chance)
+  const PoolGeometry g = chance.one_in(12) ? random_centred_pool(chance)
+                         : chance.one_in(8)
+                             ? random_deep_pool(chance)
                              : random_pool(chance, chance.among({1, 2, 2, 2, 3}), chance.one_in(3));
   const DType type = chance.among({DType::kFloat, DType::kFloat, DType::kFloat, DType::kHalf,
                                    DType::kDouble, DType::kUint8, DType::kInt8});
@@ -17,7 +18,8 @@ bool pool(const Runner& run, Chance& chance) {
       {PoolKind::kMax, PoolKind::kMax, PoolKind::kMean, PoolKind::kMeanWithPads, PoolKind::kSum});
   if (job.kind == PoolKind::kSum) job.power = {2}, job.root = {0.5};
   job.geometry = g.simplified();
-  return run(job) && y.holds_everywhere([&](int64_t i) {
+  run(job);
+  return y.holds_everywhere([&](int64_t i) {
     double total = job.adds() ? 0 : -INFINITY;
     const Windowed counts = visit_window(g, i, [&](int64_t cell) {
       total = !job.adds() ? larger(total, x[cell])
@@ -40,8 +42,8 @@ bool argmax(const Runner& run, Chance& chance) {
     visit_window(g, i, [&](int64_t cell) { best = best < 0 || x[cell] > x[best] ? cell : best; });
     return best;
   };
-  return run(ArgmaxJob{{x.input(), y.output(), {}, {}}, g, indices.as<int64_t>()}) &&
-         indices.holds_everywhere(place) &&
+  run(ArgmaxJob{{x.input(), y.output(), {}, {}}, g, indices.as<int64_t>()});
+  return indices.holds_everywhere(place) &&
          y.holds_everywhere([&](int64_t i) { return indices[i] < 0 ? -INFINITY : x[indices[i]]; });
 }
 

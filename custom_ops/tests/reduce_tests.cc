@@ -50,15 +50,14 @@ bool reduce(const Runner& run, Chance& chance) {
   const ReduceKind kind =
       chance.among({ReduceKind::kMean, ReduceKind::kMax, ReduceKind::kMin,
                     is_float(type) ? ReduceKind::kLogSumExp : ReduceKind::kMean});
-  return run(ReduceJob{{x.input(), y.output(), {}, {}}, kind, r.geometry()}) &&
-         y.holds_everywhere([&](int64_t i) {
-           if (kind == ReduceKind::kMean) return r.mean(x, i);
-           if (kind == ReduceKind::kMax) return r.fold(x, i, -INFINITY, larger);
-           if (kind == ReduceKind::kMin)
-             return -r.fold(x, i, -INFINITY, [](double a, double b) { return larger(a, -b); });
-           return std::log(
-               r.fold(x, i, 0, [](double sum, double cell) { return sum + std::exp(cell); }));
-         });
+  run(ReduceJob{{x.input(), y.output(), {}, {}}, kind, r.geometry()});
+  return y.holds_everywhere([&](int64_t i) {
+    if (kind == ReduceKind::kMean) return r.mean(x, i);
+    if (kind == ReduceKind::kMax) return r.fold(x, i, -INFINITY, larger);
+    if (kind == ReduceKind::kMin)
+      return -r.fold(x, i, -INFINITY, [](double a, double b) { return larger(a, -b); });
+    return std::log(r.fold(x, i, 0, [](double sum, double cell) { return sum + std::exp(cell); }));
+  });
 }
 
 bool normalize(const Runner& run, Chance& chance) {
@@ -76,7 +75,8 @@ bool normalize(const Runner& run, Chance& chance) {
                        1,
                        scale.as<float>(),
                        scale.as<float>()};
-  return run(job) && y.holds_everywhere([&](int64_t i) {
+  run(job);
+  return y.holds_everywhere([&](int64_t i) {
     const int64_t inner = r.shape[4], output = i / inner / r.cells * inner + i % inner;
     return ((x[i] - means[output]) / spreads[output] + 1) * scale[i / inner % r.cells];
   });
@@ -87,10 +87,9 @@ bool masks(const Runner& run, Chance& chance) {
   const Sample x(DType::kFloat, size, chance), y(DType::kFloat, size), means(DType::kFloat, inner),
       mask(DType::kUint8, size, chance);
   const std::vector<float> weights(rows, 0.5f);
-  return run(SelectJob{mask.as<uint8_t>(), x.as<float>(), weights.data(), y.as<float>(), size, 1,
-                       0}) &&
-         y.holds_everywhere([&](int64_t i) { return mask[i] ? x[i] : 0.5; }) &&
-         run(MaskedMeanJob{x.as<float>(), weights.data(), means.as<float>(), 1, rows, inner, 0}) &&
+  run(SelectJob{mask.as<uint8_t>(), x.as<float>(), weights.data(), y.as<float>(), size, 1, 0});
+  run(MaskedMeanJob{x.as<float>(), weights.data(), means.as<float>(), 1, rows, inner, 0});
+  return y.holds_everywhere([&](int64_t i) { return mask[i] ? x[i] : 0.5; }) &&
          means.holds_everywhere([&](int64_t i) {
            double total = 0;
            for (int64_t row = 0; row < rows; ++row) total += x[row * inner + i];
@@ -105,13 +104,12 @@ bool reduce_powers(const Runner& run, Chance& chance) {
   const Sample x(type, r.shape.elements(), chance, chance.one_in(8)), y(type, r.outputs);
   const double p = chance.among({1.0, 2.0, 3.0, 2.5}), root = chance.among({1.0, 1 / p});
   const ReduceKind kind = chance.among({ReduceKind::kSum, ReduceKind::kMean});
-  return run(ReduceJob{{x.input(), y.output(), {p, true}, {root}}, kind, r.geometry()}) &&
-         y.holds_everywhere([&](int64_t i) {
-           const double total = r.fold(x, i, 0, [=](double sum, double cell) {
-             return sum + std::pow(std::fabs(cell), p);
-           });
-           return std::pow(kind == ReduceKind::kMean ? total / r.cells : total, root);
-         });
+  run(ReduceJob{{x.input(), y.output(), {p, true}, {root}}, kind, r.geometry()});
+  return y.holds_everywhere([&](int64_t i) {
+    const double total = r.fold(
+        x, i, 0, [=](double sum, double cell) { return sum + std::pow(std::fabs(cell), p); });
+    return std::pow(kind == ReduceKind::kMean ? total / r.cells : total, root);
+  });
 }
 
 // Cells that take all 64 bits, so that nearly every sum and product wraps.
@@ -124,8 +122,9 @@ bool wrapping(const Runner& run, Chance& chance) {
   const bool multiplies = chance.one_in(4);
   const Power power = multiplies ? Power{} : chance.among({Power{}, Power{1, true}, Power{2}});
   const ReduceKind kind = multiplies ? ReduceKind::kProduct : ReduceKind::kSum;
-  bool passes = run(ReduceJob{
+  run(ReduceJob{
       {x.input(), y.output(), power, {}}, kind, ReduceGeometry::of({2, {rows, inner}}, 0b01)});
+  bool passes = true;
   for (int64_t i = 0; i < inner; ++i) {
     uint64_t total = multiplies;
     for (int64_t row = 0; row < rows; ++row) {
@@ -143,9 +142,8 @@ bool moments(const Runner& run, Chance& chance) {
   const Reduced r(chance, false);
   const Sample x(DType::kFloat, r.shape.elements(), chance, chance.one_in(8)),
       means(DType::kFloat, r.outputs), variances(DType::kFloat, r.outputs);
-  return run(MomentsJob{
-             {x.input(), means.output(), {}, {}}, r.geometry(), variances.as<float>()}) &&
-         means.holds_everywhere([&](int64_t i) { return r.mean(x, i); }) &&
+  run(MomentsJob{{x.input(), means.output(), {}, {}}, r.geometry(), variances.as<float>()});
+  return means.holds_everywhere([&](int64_t i) { return r.mean(x, i); }) &&
          variances.holds_everywhere([&](int64_t i) { return r.variance(x, i); });
 }
 

@@ -12,8 +12,8 @@ struct Runner {
   Threads threads;
 
   template <class Job>
-  bool operator()(const Job& job) const {
-    return set.table<Job>().run(job, threads);
+  void operator()(const Job& job) const {
+    set.table<Job>().run(job, threads);
   }
 };
 

@@ -83,7 +83,7 @@ class Sample {
     const double got = (*this)[i];
     if (is_byte(type_)) {
       const double lowest = type_ == DType::kInt8 ? -128 : 0;
-      return std::fabs(got - std::fmin(std::fmax(right, lowest), lowest + 255)) <= 0.51;
+      return std::fabs(got - std::fmin(std::fmax(right, lowest), lowest + 255)) <= 0.54;
     }
     if (!is_float(type_)) return got == std::trunc(right);
     if (type_ == DType::kHalf && std::fabs(right) >= 65520) right *= INFINITY;

@@ -40,6 +40,16 @@ inline PoolGeometry random_centred_pool(Chance& chance) {
   return {chance.between(64, 100), {}, axis(), axis(), 1};
 }
 
+// A common square window on a small image, with enough channels to fill a vector of bytes.
+inline PoolGeometry random_deep_pool(Chance& chance) {
+  const int64_t size = chance.among({2, 2, 3, 3, 4, 5}), pad = chance.between(0, (size - 1) / 2);
+  const Window window{size, chance.among({1, 2, 2, 3}), 1, pad, pad, {}, chance.one_in(3)};
+  const auto axis = [&] { return Axis::sliding(window, size + chance.between(0, 9)); };
+  const int64_t channels = chance.between(64, 140);
+  const bool channels_last = chance.one_in(2);
+  return {channels_last ? 1 : channels, {}, axis(), axis(), channels_last ? channels : 1};
+}
+
 struct Windowed {
   int64_t cells = 0, padded_cells = 0;
 };

@@ -5,6 +5,7 @@ import onnx_ir as ir
 import pytest
 from hypothesis import given
 
+from poolsmith.operators import OPERATORS
 from poolsmith.runtime.single_node import kernel_name
 from tests.kernels.checking import (
     BYTES,
@@ -275,6 +276,11 @@ def test_empty_input(name, shape):
     check(name, {"kernel_shape": [2, 2], "pads": [1, 1, 1, 1]}, np.zeros(shape, np.float32))
 
 
+def test_volumes_without_a_slice():
+    attributes = {"kernel_shape": [2] * 3, "strides": [2] * 3, "pads": [1, 0, 0] * 2}
+    check("MaxPool", attributes, np.zeros((2, 2, 0, 4, 40), np.float32))
+
+
 @pytest.mark.parametrize(
     ("shape", "kernel"),
     [((1, 512, 14, 14), 3), ((1, 900, 9, 9), 4), ((1, 4, 160, 160), 3), ((1, 4, 160, 160), 7)],
@@ -296,6 +302,38 @@ def test_an_infinity_redoes_only_its_own_part(shape, kernel):
         assert (precise.astype(np.float32) != clean).any()
 
 
+@examples(60)
+@given(generators())
+def test_common_windows_on_many_channels(rng):
+    size, dtype = pick(rng, [2, 2, 3, 3, 4, 5]), pick(rng, ["float32", "float16", *BYTES])
+    op, layout = pick(rng, ["MaxPool", "AveragePool"]), pick(rng, ["", "ChannelsLast"])
+    attributes = {
+        "kernel_shape": [size] * 2,
+        "strides": [pick(rng, [1, 2, 2, 3])] * 2,
+        "pads": [int(rng.integers((size + 1) // 2))] * 4,
+        "ceil_mode": int(rng.integers(2)),
+    } | own_attributes(rng, op)
+    plane, channels = rng.integers(size, 24, 2), 63 + edge_size(rng, 140)
+    x = random_tensor(rng, (2, *plane, channels) if layout else (1, channels, *plane), dtype)
+    scales = random_scales(rng, dtype) if dtype in BYTES and op == "AveragePool" else []
+    check("Quantized" * bool(scales) + layout + op, attributes, x, *scales)
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize(("size", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (7, 1)])
+@pytest.mark.parametrize("layout", ["", "ChannelsLast"])
+def test_codes_that_keep_their_scale_are_exact_with_halves_to_even(layout, size, stride, dtype):
+    rng = np.random.default_rng(0)
+    x = random_tensor(rng, (1, 9, 70, 70), dtype)
+    x[0, :4] |= 0x78  # Large sums, at which a rounded gain would show.
+    scales = [np.array(0.25, np.float32), np.array(3, dtype)] * 2
+    name = f"Quantized{layout}AveragePool"
+    attributes = {"kernel_shape": [size] * 2, "strides": [stride] * 2}
+    (right,) = OPERATORS[name].evaluate(attributes, x, *scales)
+    for isa in instruction_sets():
+        np.testing.assert_array_equal(run_on(isa, name, attributes, x, *scales)[0], right)
+
+
 def test_every_float16_survives_a_round_trip():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, -1).repeat(2, axis=2)
     check("AveragePool", {"kernel_shape": [2], "strides": [2]}, x, scale=0)
@@ -307,6 +345,8 @@ def test_every_float16_survives_a_round_trip():
         ("copy", "MaxPool", "UINT8", (1, 8, 40, 40), 1),
         ("reduction", "AveragePool", "FLOAT", (1, 64, 7, 7), 7),
         ("across_planes", "MaxPool", "FLOAT", (1, 64, 12, 12), 9),
+        ("across_planes", "MaxPool", "INT8", (1, 64, 12, 12), 9),
+        ("across_planes", "AveragePool", "FLOAT16", (1, 64, 12, 12), 9),
         ("rolling_f32", "MaxPool", "FLOAT", (1, 8, 40, 40), 2),
         ("rolling_u8", "MaxPool", "INT8", (1, 8, 40, 40), 2),
         ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),

@@ -174,8 +174,8 @@ void argmax(const ArgmaxJob& job, const Threads& threads, Redo& redo) {
   });
 }
 
-bool argmax_f32(const ArgmaxJob& job, const Threads& threads) {
-  return in_two_rounds(job, threads, kWatchValues, argmax<float>, argmax<double>);
+void argmax_f32(const ArgmaxJob& job, const Threads& threads) {
+  in_two_rounds(job, threads, kWatchValues, argmax<float>, argmax<double>);
 }
 
 // Places share their lanes' width with the values. Idle lanes count on beyond the row.

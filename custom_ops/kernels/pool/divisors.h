@@ -12,11 +12,19 @@ struct Divisor {
   T cells, reciprocal;
 };
 
-// Whole vectors may be loaded from any column.
+// Two whole vectors may be loaded from any column. Between the edges all columns are alike, and the
+// tables leave `skipped` of them out, from `first_inside` on.
 template <class Real>
 struct Divisors {
   const Real *column_cells, *column_reciprocals;
   const Divisor<Real>* rows;
+  int64_t first_inside, skipped;
+
+  // Whether the vectors from this column are those from `first_inside`.
+  bool is_inside(int64_t i) const {
+    return static_cast<uint64_t>(i - first_inside) <= static_cast<uint64_t>(skipped);
+  }
+  int64_t entry(int64_t i) const { return i - std::clamp<int64_t>(i - first_inside, 0, skipped); }
 };
 
 template <class Real>
@@ -34,16 +42,25 @@ class DivisorTables {
     if (!needed_) return;
     const Axis& width = job_.geometry.width;
     const int64_t inner = job_.geometry.inner, end = first + count;
-    const auto set = [&](int64_t from, int64_t size, Real cells) {
-      fill(columns_.data() + from, size, cells);
-      fill(columns_.data() + size_ + from, size, 1 / cells);
+    const int64_t whole = job_.kind == PoolKind::kSum ? 1 : width.kernel;
+    int64_t left = std::clamp(width.first_inside(), first, end);
+    int64_t right = std::clamp(width.end_inside(), left, end);
+    while (left > first && job_.divisor(width, left - 1) == whole) --left;
+    while (right < end && job_.divisor(width, right) == whole) ++right;
+    const int64_t inside = (right - left) * inner + (right == end ? kSlack : 0);
+    first_inside_ = (left - first) * inner;
+    skipped_ = std::max<int64_t>(inside - kSlack, 0);
+
+    Real* entry = columns_.data();
+    const auto add = [&](int64_t size, Real cells) {
+      fill(entry, size, cells);
+      fill(entry + size_, size, 1 / cells);
+      entry += size;
     };
-    const auto set_each = [&](int64_t from, int64_t to) {
-      for (int64_t w = from; w < to; ++w) set((w - first) * inner, inner, job_.divisor(width, w));
-    };
-    set(0, count * inner + kSlack, job_.kind == PoolKind::kSum ? 1 : width.kernel);
-    set_each(first, std::min(width.first_inside(), end));
-    set_each(std::max(width.end_inside(), first), end);
+    for (int64_t w = first; w < left; ++w) add(inner, job_.divisor(width, w));
+    add(inside - skipped_, whole);
+    for (int64_t w = right; w < end; ++w) add(inner, job_.divisor(width, w));
+    if (right < end) add(kSlack, whole);
   }
 
   // `slice` is the output's index along the depth.
@@ -51,22 +68,24 @@ class DivisorTables {
     if (!needed_) return;
     const Axis& height = job_.geometry.height;
     const int64_t slices = job_.divisor(job_.geometry.depth, slice);
-    if (slices == slices_ && first == first_row_) return;
-    slices_ = slices;
-    first_row_ = first;
+    const bool is_inside = first >= first_row_inside_ && first + count <= end_row_inside_;
+    const int64_t start = is_inside ? first_row_inside_ : first;
+    if (slices == slices_ && start == first_row_ && count == row_count_) return;
+    slices_ = slices, first_row_ = start, row_count_ = count;
     const auto divisor = [&](Real cells) {
       return Divisor<Real>{slices * cells, 1 / (slices * cells)};
     };
     const Divisor<Real> whole = divisor(job_.kind == PoolKind::kSum ? 1 : height.kernel);
     for (int64_t y = first; y < first + count; ++y) {
       rows_.data()[y - first] =
-          y >= first_inside_ && y < end_inside_ ? whole : divisor(job_.divisor(height, y));
+          y >= first_row_inside_ && y < end_row_inside_ ? whole : divisor(job_.divisor(height, y));
     }
   }
 
   // `row` counts from the first that was set.
   Divisors<Real> from_row(int64_t row) {
-    return {columns_.data(), columns_.data() + size_, rows_.data() + row * needed_};
+    return {columns_.data(), columns_.data() + size_, rows_.data() + row * needed_, first_inside_,
+            skipped_};
   }
 
  private:
@@ -74,9 +93,10 @@ class DivisorTables {
   const PoolJob& job_;
   const bool needed_;
   const int64_t size_;
-  const int64_t first_inside_ = needed_ ? job_.geometry.height.first_inside() : 0;
-  const int64_t end_inside_ = needed_ ? job_.geometry.height.end_inside() : 0;
-  int64_t slices_ = -1, first_row_ = -1;
+  const int64_t first_row_inside_ = needed_ ? job_.geometry.height.first_inside() : 0;
+  const int64_t end_row_inside_ = needed_ ? job_.geometry.height.end_inside() : 0;
+  int64_t first_inside_ = 0, skipped_ = 0;
+  int64_t slices_ = -1, first_row_ = 0, row_count_ = 0;
   Scratch<Real> columns_;
   Scratch<Divisor<Real>> rows_;
 };

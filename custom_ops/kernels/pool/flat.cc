@@ -13,17 +13,20 @@ using V = Vec<float>;
 using Places = Vec<int32_t>;
 constexpr int L = kLanes<float>;
 constexpr int kMaxPasses = 4;
-// A group's tables must stay in L1. A maximum has no divisors, and so takes larger planes.
-constexpr int64_t kMaxGroupCells = 64 * L, kMaxPlaneCells = 256 * L;
+// A part's tables must stay in L1. A maximum has no divisors, and so takes larger planes.
+constexpr int64_t kMaxPartCells = 64 * L, kMaxPlaneCells = 256 * L;
 
 // Planes that fill whole vectors if a few do, and enough of them to be worth a loop.
-int64_t group_planes(int64_t cells) {
+int64_t part_planes(int64_t cells) {
   int64_t planes = 1;
-  while (2 * planes * cells <= kMaxGroupCells && (planes * cells % L || planes * cells < 16 * L)) {
+  while (2 * planes * cells <= kMaxPartCells && (planes * cells % L || planes * cells < 16 * L)) {
     planes *= 2;
   }
   return planes;
 }
+
+// A group's parts go side by side and share the table. Two large ones would crowd L1.
+int part_count(int64_t cells) { return cells <= kMaxPartCells / 2 ? 2 : 1; }
 
 int pass_count(const PoolGeometry& g) {
   return std::max(cascade_passes(g.height), cascade_passes(g.width));
@@ -36,7 +39,7 @@ constexpr int32_t kHasAbove = 1 << 16, kHasBelow = 1 << 17, kHasLeft = 1 << 18, 
 
 // One pass of a cascade over a group of planes.
 struct Stencil {
-  int64_t size;
+  int64_t size;          // Of a part.
   int32_t down, across;  // Distances, in cells.
   Places* neighbours;
 
@@ -58,34 +61,45 @@ struct Stencil {
     }
   }
 
-  // Stores sink(i, windows) for each vector i. Loads run `down` cells past both ends.
-  template <class Fold, class F>
-  POOLSMITH_INLINE void apply(const float* in, float* out, const float* needed_next,
-                              const F& sink) const {
+  // Stores sink(i, windows) for each vector i of each part. Loads run `down` cells past both ends.
+  template <class Fold, int kParts, class F>
+  POOLSMITH_INLINE void apply(const float* in, float* out, const float* next_in,
+                              const float* next_out, const F& sink) const {
     const Stencil s = *this;
     const Fold fold;
-    const auto join = [&](int64_t i, int32_t side, V own, V other) POOLSMITH_INLINE_LAMBDA {
+    const auto join = [&](Places has, int32_t side, V own, V other) POOLSMITH_INLINE_LAMBDA {
       const bool names_itself = side == kHasLeft || side == kHasRight;
       if (names_itself && Fold::kRepeatsAreHarmless) return fold(own, other);
-      return where_set(s.neighbours[i], side, fold(own, other), own);
+      return where_set(has, side, fold(own, other), own);
     };
-    const auto column = [&](int64_t i) POOLSMITH_INLINE_LAMBDA {
-      const float* cells = in + i * L;
-      const V upper = join(i, kHasAbove, Whole::load(cells), Whole::load(cells - s.down));
-      return join(i, kHasBelow, upper, Whole::load(cells + s.down));
+    const auto column = [&](const float* cells, Places has) POOLSMITH_INLINE_LAMBDA {
+      const V upper = join(has, kHasAbove, Whole::load(cells), Whole::load(cells - s.down));
+      return join(has, kHasBelow, upper, Whole::load(cells + s.down));
     };
-    V here = column(0), before = here;
-    const auto step = [&](int64_t i, V after, auto at) POOLSMITH_INLINE_LAMBDA {
-      const V left = pick(before, here, s.neighbours[i]);
-      const V right = pick(here, after, s.neighbours[i] >> kRightLaneShift);
-      const V windows = join(i, kHasRight, join(i, kHasLeft, here, left), right);
-      at.store(out + i * L, sink(i, windows));
-      prefetch(needed_next + i * L, L);
-      before = std::exchange(here, after);
+    Places has = s.neighbours[0];
+    V before[kParts], here[kParts];
+    unroll<kParts>(
+        [&](int p) POOLSMITH_INLINE_LAMBDA { before[p] = here[p] = column(in + p * s.size, has); });
+    const auto step = [&](int64_t i, bool is_last, auto at) POOLSMITH_INLINE_LAMBDA {
+      const Places next = is_last ? has : s.neighbours[i + 1];
+      V results[kParts];
+      unroll<kParts>([&](int p) POOLSMITH_INLINE_LAMBDA {
+        const V after = is_last ? here[p] : column(in + p * s.size + (i + 1) * L, next);
+        const V left = pick(before[p], here[p], has),
+                right = pick(here[p], after, has >> kRightLaneShift);
+        results[p] = sink(i, join(has, kHasRight, join(has, kHasLeft, here[p], left), right));
+        before[p] = std::exchange(here[p], after);
+      });
+      unroll<kParts>([&](int p) POOLSMITH_INLINE_LAMBDA {
+        at.store(out + p * s.size + i * L, results[p]);
+        prefetch(next_in + (i * kParts + p) * L, L);
+        if (kParts > 1) prefetch(next_out + (i * kParts + p) * L, L);
+      });
+      has = next;
     };
     const int64_t last = (s.size - 1) / L;
-    for (int64_t i = 0; i < last; ++i) step(i, column(i + 1), Whole{});
-    step(last, here, Partial{static_cast<int>(s.size - last * L)});
+    for (int64_t i = 0; i < last; ++i) step(i, false, Whole{});
+    step(last, true, Partial{static_cast<int>(s.size - last * L)});
   }
 };
 
@@ -93,7 +107,7 @@ class FlatPool {
  public:
   explicit FlatPool(const PoolJob& job) : job_(job) {
     for (int pass = 0; pass < passes_; ++pass) {
-      stencils_[pass] = {size_,
+      stencils_[pass] = {size_ / parts_,
                          static_cast<int32_t>(cascade_distance(g_.height, pass) * g_.width.in),
                          static_cast<int32_t>(cascade_distance(g_.width, pass)),
                          neighbours_.data() + pass * vectors_};
@@ -107,8 +121,10 @@ class FlatPool {
     groups.share_out(threads, g_.work(), redo.watch(), [&](int64_t first, int64_t last) {
       Scratch<float> spare(2 * pitch_ + margin_);
       fill(spare.data(), 2 * pitch_ + margin_, 0.0f);
-      groups.each(first, last, cells_, redo,
-                  [&](int64_t plane) { pool(plane * cells_, spare.data() + margin_); });
+      groups.each(first, last, cells_, redo, [&](int64_t plane) {
+        float* const halves = spare.data() + margin_;
+        parts_ == 2 ? pool<2>(plane * cells_, halves) : pool<1>(plane * cells_, halves);
+      });
     });
   }
 
@@ -133,6 +149,7 @@ class FlatPool {
   }
 
   // Passes write to the two halves of `spare` in turn. Inlined into a task, they run slower.
+  template <int kParts>
   __attribute__((noinline)) void pool(int64_t offset, float* spare) const {
     const float* const x = static_cast<const float*>(job_.x.data) + offset;
     float* const y = finish_ ? nullptr : static_cast<float*>(job_.y.data) + offset;
@@ -144,15 +161,16 @@ class FlatPool {
       const bool is_last = pass == passes_ - 1;
       float* const out = is_last && y ? y : spare + pass % 2 * pitch_;
       // The streams would otherwise stand still while a pass works in `spare`.
-      const float* const needed_next = is_last || !y ? x + size_ : y;
+      const float* const next_in = is_last || !y ? x + size_ : y;
+      const float* const next_out = passes_ == 1 && y ? y + size_ : in;
       if (job_.adds()) {
-        stencils_[pass].apply<Add<float>>(in, out, needed_next,
-                                          [by = divisors_.data()](int64_t i, V sums) {
-                                            return divide(sums, by[i].cells, by[i].reciprocal);
-                                          });
+        stencils_[pass].apply<Add<float>, kParts>(
+            in, out, next_in, next_out, [by = divisors_.data()](int64_t i, V sums) {
+              return divide(sums, by[i].cells, by[i].reciprocal);
+            });
       } else {
-        stencils_[pass].apply<Max<float>>(in, out, needed_next,
-                                          [](int64_t, V maxima) { return maxima; });
+        stencils_[pass].apply<Max<float>, kParts>(in, out, next_in, next_out,
+                                                  [](int64_t, V maxima) { return maxima; });
       }
       in = out;
       if (is_last && finish_) finish_(job_, out, size_, offset);
@@ -164,9 +182,9 @@ class FlatPool {
   const Finish<float> finish_ = real_finish<float>(job_);
   const int passes_ = pass_count(g_);
   const int64_t elements_ = g_.input_elements(), cells_ = g_.height.in * g_.width.in;
-  const int64_t planes_ = group_planes(cells_), size_ = planes_ * cells_,
-                vectors_ = ceil_div(size_, L);
-  const int64_t margin_ = round_up(reach(), L) + L, pitch_ = vectors_ * L + margin_;
+  const int64_t parts_ = part_count(cells_), planes_ = parts_ * part_planes(cells_),
+                size_ = planes_ * cells_, vectors_ = ceil_div(size_ / parts_, L);
+  const int64_t margin_ = round_up(reach(), L) + L, pitch_ = round_up(size_, L) + margin_;
   Stencil stencils_[kMaxPasses];
   Scratch<Places> neighbours_{passes_ * vectors_};
   Scratch<Divisor<V>> divisors_{job_.adds() ? vectors_ : 0};
@@ -175,7 +193,7 @@ class FlatPool {
 }  // namespace
 
 bool suits_flat_f32(const PoolJob& job) {
-  constexpr int64_t kLeastGroups = 4;
+  constexpr int64_t kLeastParts = 4;
   const PoolGeometry g = job.geometry.with_rows_as_planes();
   const bool is_plain = job.x.type == DType::kFloat && suits_float32(job) &&
                         job.power.is_identity() && job.kind != PoolKind::kMin &&
@@ -189,15 +207,15 @@ bool suits_flat_f32(const PoolJob& job) {
   const int64_t most_passes =
       job.adds() ? 1 : std::clamp<int64_t>(8 * L / g.width.in, 1, kMaxPasses);
   return passes <= most_passes && g.width.dilation << (passes - 1) <= L &&
-         cells <= (job.adds() ? kMaxGroupCells : kMaxPlaneCells) &&
-         g.outer >= kLeastGroups * group_planes(cells);
+         cells <= (job.adds() ? kMaxPartCells : kMaxPlaneCells) &&
+         g.outer >= kLeastParts * part_planes(cells);
 }
 
-bool flat_f32(const PoolJob& job, const Threads& threads) {
+void flat_f32(const PoolJob& job, const Threads& threads) {
   const auto fast = [&](const PoolJob&, const Threads&, Redo& redo) {
     FlatPool(job).run(threads, redo);
   };
-  return in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
+  in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -118,11 +118,11 @@ bool suits_narrow_f32(const PoolJob& job) {
          g.input_elements() > 0;
 }
 
-bool narrow_f32(const PoolJob& job, const Threads& threads) {
+void narrow_f32(const PoolJob& job, const Threads& threads) {
   const auto fast = [&](const PoolJob&, const Threads&, Redo& redo) {
     NarrowPool(job).run(threads, redo);
   };
-  return in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
+  in_two_rounds(job, threads, kWatchValues, fast, separable_f64);
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -7,23 +7,23 @@
 namespace poolsmith::POOLSMITH_TARGET {
 
 // For 2x2 and 3x3 windows with a stride of 1 or 2, and 5x5 with 1.
-bool rolling_f32(const PoolJob& job, const Threads& threads);
-bool rolling_u8(const PoolJob& job, const Threads& threads);
+void rolling_f32(const PoolJob& job, const Threads& threads);
+void rolling_u8(const PoolJob& job, const Threads& threads);
 
 // For centred windows at a stride of 1, on many float32 planes.
 bool suits_flat_f32(const PoolJob& job);
-bool flat_f32(const PoolJob& job, const Threads& threads);
+void flat_f32(const PoolJob& job, const Threads& threads);
 
 // For float32 planes that are at most two vectors wide, and pool to at most one.
 int64_t narrow_rows_at_once(const Axis& width);
 bool suits_narrow_f32(const PoolJob& job);
-bool narrow_f32(const PoolJob& job, const Threads& threads);
+void narrow_f32(const PoolJob& job, const Threads& threads);
 
-// For many small float32 planes.
-bool across_planes(const PoolJob& job, const Threads& threads);
+// For many small planes, of any type but float64.
+void across_planes(const PoolJob& job, const Threads& threads);
 
 // For any window.
-bool separable_f32(const PoolJob& job, const Threads& threads);
+void separable_f32(const PoolJob& job, const Threads& threads);
 void separable_u8_max(const PoolJob& job, const Threads& threads, Redo& redo);
 void separable_u8_mean(const PoolJob& job, const Threads& threads, Redo& redo);
 // It takes any job, and is the second round of every float32 pool.

@@ -1,8 +1,8 @@
 // The separable pool for each kind of accumulator.
 #include "kernels/pool/separable.h"
-#include "kernels/pool/block.h"
 #include "kernels/pool/finish.h"
 #include "kernels/pool/rows.h"
+#include "kernels/reduce/block.h"
 #include "kernels/writers.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
@@ -23,9 +23,9 @@ void pool_reals(const PoolJob& job, const Threads& threads, Redo& redo) {
 
 }  // namespace
 
-bool separable_f32(const PoolJob& job, const Threads& threads) {
+void separable_f32(const PoolJob& job, const Threads& threads) {
   const Watch watch = job.power.exponent == 1 ? kWatchValues : kWatchPowers;
-  return in_two_rounds(job, threads, watch, pool_reals<float>, separable_f64);
+  in_two_rounds(job, threads, watch, pool_reals<float>, separable_f64);
 }
 
 void separable_f64(const PoolJob& job, const Threads& threads, Redo& redo) {

@@ -158,6 +158,10 @@ class SeparablePool {
       stages_.read(job_, block);
       return {band_, tile_.pitch};
     }
+    if (staged_ && is_read_by_windows_) {
+      read_windows(block, top);
+      return {band_, tile_.pitch};
+    }
     if (staged_) {
       if (tile_.data == row_size) block.columns *= std::exchange(block.batch, 1);
       stages_.read(job_, block);
@@ -173,6 +177,28 @@ class SeparablePool {
                                   tile_.pitch};
     t_.by_pivots ? fold_rows_by_pivots<Fold>(windows) : fold_rows_directly<Fold>(windows);
     return {band_, tile_.pitch};
+  }
+
+  // Where windows share few rows, the read stage folds them itself. `slices` is from row `top` on.
+  void read_windows(const Block<Acc>& slices, int64_t top) {
+    const Span* const spans = row_spans_.data();
+    const int64_t row_size = slices.batch_stride;
+    for (int64_t first = 0, last; first < rows_; first = last) {
+      last = std::clamp(first_row_ + first < first_inside_ ? 0 : end_inside_ - first_row_,
+                        first + 1, rows_);
+      Block<Acc> block{slices.offset + (spans[first].first - top) * row_size,
+                       last - first,
+                       g_.height.stride * row_size,
+                       spans[first].count,
+                       g_.height.dilation * row_size,
+                       tile_.data,
+                       band_ + first * tile_.pitch,
+                       tile_.pitch};
+      for (int64_t z = 0; z < slices.rows; ++z, block.offset += slices.row_stride) {
+        stages_.read(job_, block);
+        block.accumulate = true;
+      }
+    }
   }
 
   void fold_horizontally(Rows band, int64_t plane) {
@@ -211,6 +237,10 @@ class SeparablePool {
   const PoolTiling& t_;
   const Ladder& ladder_;
   const bool staged_;
+  const bool is_read_by_windows_ = g_.height.kernel < 2 * g_.height.stride &&
+                                   job_.power.is_identity() && !g_.depth.may_have_empty_window() &&
+                                   !g_.height.may_have_empty_window();
+  const int64_t first_inside_ = g_.height.first_inside(), end_inside_ = g_.height.end_inside();
 
   ColumnTile tile_;
   int64_t first_row_ = -1, rows_ = 0;

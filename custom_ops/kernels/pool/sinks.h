@@ -1,8 +1,8 @@
 // What happens to a vector of finished windows on its way to memory:
 //
-//   sink(windows, sink.columns(i), sink.row(r))
+//   sink(windows, sink.factor(sink.columns(i), sink.row(r)))
 //
-// A kernel keeps whichever of the two factors its inner loop does not change.
+// Away from the edges the factor does not change, and a kernel keeps it.
 #pragma once
 
 #include "kernels/pool/divisors.h"
@@ -11,36 +11,45 @@
 
 namespace poolsmith::POOLSMITH_TARGET {
 
-struct Undivided {
+template <class Acc>
+struct AsIs {
+  using Out = Acc;
   using Real = float;
   static constexpr bool kDivides = false;
-  POOLSMITH_INLINE int columns(int64_t) const { return 0; }
-  POOLSMITH_INLINE int row(int64_t) const { return 0; }
-};
 
-template <class Acc>
-struct AsIs : Undivided {
-  using Out = Acc;
   AsIs() = default;
   AsIs(const PoolJob&, const Divisors<Real>&) {}
-  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> windows, int, int) const { return windows; }
+  POOLSMITH_INLINE int columns(int64_t) const { return 0; }
+  POOLSMITH_INLINE int row(int64_t) const { return 0; }
+  POOLSMITH_INLINE int factor(int, int) const { return 0; }
+  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> windows, int) const { return windows; }
 };
 
-template <class Acc>
-struct Mean {
-  using Out = Acc;
-  using Real = Acc;
+template <class T>
+struct Dividing {
+  using Real = T;
   static constexpr bool kDivides = true;
   Divisors<Real> divisors;
 
-  Mean(const PoolJob&, const Divisors<Real>& given) : divisors(given) {}
-  POOLSMITH_INLINE Divisor<Vec<Acc>> columns(int64_t i) const {
-    return {Whole::load(divisors.column_cells + i), Whole::load(divisors.column_reciprocals + i)};
+  POOLSMITH_INLINE Divisor<Real> row(int64_t r) const { return divisors.rows[r]; }
+};
+
+template <class Acc>
+struct Mean : Dividing<Acc> {
+  using Out = Acc;
+  using Factor = Divisor<Vec<Acc>>;
+
+  Mean(const PoolJob&, const Divisors<Acc>& given) : Dividing<Acc>{given} {}
+  POOLSMITH_INLINE Factor columns(int64_t i) const {
+    const Divisors<Acc>& by = this->divisors;
+    return {Whole::load(by.column_cells + by.entry(i)),
+            Whole::load(by.column_reciprocals + by.entry(i))};
   }
-  POOLSMITH_INLINE Divisor<Acc> row(int64_t r) const { return divisors.rows[r]; }
-  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> sums, Divisor<Vec<Acc>> column,
-                                       Divisor<Acc> row) const {
-    return divide(sums, column.cells * row.cells, column.reciprocal * row.reciprocal);
+  POOLSMITH_INLINE Factor factor(Factor columns, Divisor<Acc> row) const {
+    return {columns.cells * row.cells, columns.reciprocal * row.reciprocal};
+  }
+  POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> sums, Factor by) const {
+    return divide(sums, by.cells, by.reciprocal);
   }
 };
 
@@ -48,64 +57,78 @@ struct Mean {
 template <class Sink>
 struct Rooted : Sink {
   using Sink::Sink;
-  template <class... Factors>
-  POOLSMITH_INLINE Vec<float> operator()(Vec<float> sums, Factors... factors) const {
-    return sqrt(Sink::operator()(sums, factors...));
-  }
-};
-
-// Undoes ReadByteKeys or ReadEvenKeys.
-template <class Reader>
-struct Bytes : Undivided {
-  using Out = uint8_t;
-  uint8_t flip;
-
-  Bytes(const PoolJob& job, const Divisors<Real>&) : flip(Reader(job).flip) {}
-  POOLSMITH_INLINE auto operator()(Vec<uint8_t> keys, int, int) const { return keys ^ flip; }
-  POOLSMITH_INLINE auto operator()(Vec<int16_t> keys, int, int) const {
-    return saturate_to_int8(keys >> 8) ^ flip;
+  template <class Factor>
+  POOLSMITH_INLINE Vec<float> operator()(Vec<float> sums, Factor factor) const {
+    return sqrt(Sink::operator()(sums, factor));
   }
 };
 
 // 16-bit sums of steps to the output's codes. Even and odd lanes take turns as floats in the
 // 32-bit lanes that they already share, so that nothing is widened or packed across lanes.
-struct CodeMean {
+struct CodeMean : Dividing<float> {
   using Out = uint8_t;
-  using Real = float;
-  static constexpr bool kDivides = true;
   // Beyond this ratio of scales, a result may not fit in 16 bits before it saturates.
   static constexpr float kMaxRatio = 120;
   struct Gains {
     Vec<float> even, odd;
   };
-  Divisors<Real> divisors;
   float ratio;  // For a sum in the upper half of a lane.
   // Results saturate as int8, which takes one instruction.
   uint16_t zero_point;
   uint8_t flip;
 
   CodeMean(const PoolJob& job, const Divisors<Real>& given)
-      : divisors(given),
+      : Dividing{given},
         ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f),
         zero_point(flipped_zero_point(job.y) - 128),
         flip(byte_flip(job.y.type) ^ 0x80) {}
 
   POOLSMITH_INLINE Gains columns(int64_t i) const {
-    const float* from = divisors.column_reciprocals + i;
+    const float* from = divisors.column_reciprocals + divisors.entry(i);
     const Vec<float> low = Whole::load(from), high = Whole::load(from + kLanes<float>);
     return {evens(low, high) * ratio, odds(low, high) * ratio};
   }
-  POOLSMITH_INLINE float row(int64_t r) const { return divisors.rows[r].reciprocal; }
-  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Gains column, float row) const {
+  POOLSMITH_INLINE Gains factor(Gains columns, Divisor<float> row) const {
+    return {columns.even * row.reciprocal, columns.odd * row.reciprocal};
+  }
+  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Gains gains) const {
+    return codes(scaled(sums, gains));
+  }
+
+ protected:
+  static POOLSMITH_INLINE Vec<int16_t> scaled(Vec<int16_t> sums, Gains gains) {
     using Pairs = Vec<uint32_t>;
-    const auto round = [&](Pairs upper, Vec<float> gain) POOLSMITH_INLINE_LAMBDA {
-      return (Pairs)(convert<float>((Vec<int32_t>)upper) * (gain * row) + kRoundingShift);
+    const auto round = [](Pairs upper, Vec<float> gain) POOLSMITH_INLINE_LAMBDA {
+      return (Pairs)(convert<float>((Vec<int32_t>)upper) * gain + kRoundingShift);
     };
-    const Pairs even = round((Pairs)sums << 16, column.even);
-    const Pairs odd = round((Pairs)sums & 0xffff0000, column.odd);
+    const Pairs even = round((Pairs)sums << 16, gains.even);
+    const Pairs odd = round((Pairs)sums & 0xffff0000, gains.odd);
+    return (Vec<int16_t>)((even & 0xffff) | odd << 16);
+  }
+  POOLSMITH_INLINE Vec<uint8_t, kLanes<int16_t>> codes(Vec<int16_t> steps) const {
     // Unsigned, as idle lanes may wrap.
-    const Vec<uint16_t> codes = (Vec<uint16_t>)((even & 0xffff) | odd << 16) + zero_point;
-    return saturate_to_int8((Vec<int16_t>)codes) ^ flip;
+    return saturate_to_int8((Vec<int16_t>)((Vec<uint16_t>)steps + zero_point)) ^ flip;
+  }
+};
+
+// The same with one multiplication, by a gain in (0, 1) that has 15 bits. For up to nine cells that
+// is at most 0.04 of a code off, before rounding.
+struct FixedPointMean : CodeMean {
+  bool meets_ties;
+
+  FixedPointMean(const PoolJob& job, const Divisors<Real>& given)
+      : CodeMean(job, given), meets_ties(job.geometry.width.kernel % 2 == 0) {}
+
+  POOLSMITH_INLINE Vec<int16_t> factor(Gains columns, Divisor<float> row) const {
+    return scaled(splat<int16_t>(1 << 14), CodeMean::factor(columns, {0, 2 * row.reciprocal}));
+  }
+  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Vec<int16_t> gains) const {
+    Vec<int16_t> steps = times_fraction(sums, gains);
+    if (meets_ties) {  // A quarter of 2x2 means are halves, and always going up would be a bias.
+      const auto fraction = (Vec<uint16_t>)sums * ((Vec<uint16_t>)gains << 1);
+      steps = fraction == 0x8000 ? steps & ~1 : steps;
+    }
+    return codes(steps);
   }
 };
 

@@ -4,6 +4,7 @@
 #include "kernels/reduce/passes.h"
 #include "kernels/tables.h"
 #include "plan/geometry/pool_tiling.h"
+#include "simd/transpose.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 namespace {
@@ -42,13 +43,13 @@ bool is_copy(const PoolJob& job) {
          job.with_input == WithInput::kNothing;
 }
 
-bool copy(const PoolJob& job, const Threads& threads) {
+void copy(const PoolJob& job, const Threads& threads) {
   const int64_t bytes = job.geometry.input_elements() * size_of(job.x.type);
-  return for_each_range(threads, bytes, task_count(bytes, bytes / 2), kWatchNothing,
-                        [&](int64_t first, int64_t last) {
-                          std::memcpy(static_cast<char*>(job.y.data) + first,
-                                      static_cast<const char*>(job.x.data) + first, last - first);
-                        });
+  for_each_range(threads, bytes, task_count(bytes, bytes / 2), kWatchNothing,
+                 [&](int64_t first, int64_t last) {
+                   std::memcpy(static_cast<char*>(job.y.data) + first,
+                               static_cast<const char*>(job.x.data) + first, last - first);
+                 });
 }
 
 // One window with every cell in it, such as the 7x7 mean at the end of a classifier.
@@ -62,7 +63,7 @@ bool is_reduction(const PoolJob& job) {
          job.with_input == WithInput::kNothing;
 }
 
-bool reduction(const PoolJob& job, const Threads& threads) {
+void reduction(const PoolJob& job, const Threads& threads) {
   const PoolGeometry g = job.geometry.with_rows_as_planes();
   const ReduceKind kind = job.kind == PoolKind::kMax   ? ReduceKind::kMax
                           : job.kind == PoolKind::kMin ? ReduceKind::kMin
@@ -71,7 +72,11 @@ bool reduction(const PoolJob& job, const Threads& threads) {
   Shape shape;
   for (int64_t size : {g.outer, g.depth.in * g.height.in * g.width.in, g.inner})
     shape.push_back(size);
-  return kReduceTable.run({job, kind, ReduceGeometry::of(shape, 0b010)}, threads);
+  kReduceTable.run({job, kind, ReduceGeometry::of(shape, 0b010)}, threads);
+}
+
+int64_t rolling_lanes(const PoolJob& job) {
+  return !is_byte(job.x.type) ? kLanes<float> : job.adds() ? kLanes<int16_t> : kLanes<uint8_t>;
 }
 
 bool has_rolling_window(const PoolJob& job) {
@@ -88,7 +93,12 @@ bool has_rolling_window(const PoolJob& job) {
   const bool is_plain = job.x.type == DType::kFloat && job.power.is_identity();
   const bool is_flat = g.depth.is_untouched(), is_small = size == 2 || size == 3;
   if (stride == 1) return is_flat && (is_small || (size == 5 && is_plain));
-  return stride == 2 && is_small && g.inner == 1 && (is_flat || (is_plain && g.depth.kernel <= 3));
+  if (stride != 2 || !is_small) return false;
+  const bool is_shallow = g.depth.kernel <= 3 && !g.depth.may_have_empty_window();
+  if (g.inner == 1) return is_flat || (is_plain && is_shallow);
+  // A strip narrower than a cache line pays only if it saves a pass that converts the cells.
+  const bool converts = job.x.type == DType::kHalf || (is_byte(job.x.type) && job.adds());
+  return is_flat && g.inner >= rolling_lanes(job) && (converts || kVectorBytes == kCacheLine);
 }
 
 bool rolls_in_float32(const PoolJob& job) {
@@ -99,8 +109,20 @@ bool rolls_in_float32(const PoolJob& job) {
          job.kind != PoolKind::kMin && (job.power.is_identity() || is_l2);
 }
 
+// Even in the window with the fewest cells, which is in a corner.
+bool has_gain_below_one(const PoolJob& job) {
+  const auto fewest = [&](const Axis& axis) {
+    return std::min(job.divisor(axis, 0), job.divisor(axis, axis.out - 1));
+  };
+  const PoolGeometry& g = job.geometry;
+  const float ratio = job.x.quantization.scale / job.y.quantization.scale;
+  return g.height.dilation == 1 && g.width.dilation == 1 && ratio > 0 &&
+         ratio < 0.999f * fewest(g.height) * fewest(g.width);
+}
+
 bool rolls_in_bytes(const PoolJob& job) {
-  return has_rolling_window(job) && (is_short_code_mean(job) || is_byte_max(job));
+  return has_rolling_window(job) &&
+         (is_byte_max(job) || (is_short_code_mean(job) && has_gain_below_one(job)));
 }
 
 // Windows that can roll are left to it, unless single shuffles serve two rows here.
@@ -111,12 +133,16 @@ bool has_narrow_rows(const PoolJob& job) {
 
 // Rows too short to fill vectors, in planes small enough to turn around in cache.
 bool has_small_planes(const PoolJob& job) {
-  constexpr int64_t L = kLanes<float>, kMaxCells = 1024;
   const PoolGeometry g = job.geometry.with_rows_as_planes();
-  const int64_t longest_row = rolls_in_float32(job) ? L / 3 : 3 * L / 2;
-  return job.x.type == DType::kFloat && job.y.type == DType::kFloat && g.inner == 1 &&
-         g.outer >= L && g.width.out <= longest_row && g.width.in <= 3 * L &&
-         g.input_elements() > 0 && g.work() <= 2 * kMaxCells * g.outer;
+  const int64_t size = size_of(job.x.type), lanes = kVectorBytes / size;
+  const int64_t most_cells = size < 4 ? 4096 : 2048;
+  if (size > 4 || size != size_of(job.y.type) || g.inner != 1 || g.outer < lanes ||
+      g.input_elements() * size < kBlockBytes * g.outer || g.work() > most_cells * g.outer) {
+    return false;
+  }
+  if (rolls_in_float32(job) || rolls_in_bytes(job))
+    return g.width.in <= 1 + rolling_lanes(job) * 3 / 8;
+  return g.width.out <= 3 * lanes / 2 && g.width.in <= 3 * lanes;
 }
 
 constexpr Row<PoolJob> kPoolRows[] = {

@@ -8,12 +8,12 @@ namespace poolsmith::POOLSMITH_TARGET {
 namespace {
 
 // Sums in double, which is accurate at any length and keeps up with the cache.
-bool masked_mean(const MaskedMeanJob& job, const Threads& threads) {
+void masked_mean(const MaskedMeanJob& job, const Threads& threads) {
   constexpr int L = kLanes<double>;
   constexpr int64_t kColumns = 1024;
   const int64_t tiles = ceil_div(job.inner, kColumns), items = job.outer * tiles;
   const int64_t tasks = task_count(items, job.outer * job.rows * job.inner);
-  return for_each_range(threads, items, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
+  for_each_range(threads, items, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
     const Scratch<double> scratch(kColumns);
     double* const sums = scratch.data();
     for (int64_t item = first; item < last; ++item) {
@@ -38,20 +38,19 @@ bool masked_mean(const MaskedMeanJob& job, const Threads& threads) {
   });
 }
 
-bool select(const SelectJob& given, const Threads& threads) {
+void select(const SelectJob& given, const Threads& threads) {
   const int64_t tasks = task_count(given.size, 2 * given.size);
-  return for_each_range(
-      threads, given.size, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
-        const SelectJob job = given;
-        const Vec<float> one_x = splat(*job.x), one_other = splat(*job.other);
-        sweep<kLanes<float>>(last - first, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-          i += first;
-          const auto chosen = convert<int32_t>(at.template load_lanes<kLanes<float>>(job.mask + i));
-          const Vec<float> x = job.x_step ? at.load(job.x + i) : one_x;
-          const Vec<float> other = job.other_step ? at.load(job.other + i) : one_other;
-          at.store(job.y + i, chosen != 0 ? x : other);
-        });
-      });
+  for_each_range(threads, given.size, tasks, kWatchNothing, [&](int64_t first, int64_t last) {
+    const SelectJob job = given;
+    const Vec<float> one_x = splat(*job.x), one_other = splat(*job.other);
+    sweep<kLanes<float>>(last - first, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+      i += first;
+      const auto chosen = convert<int32_t>(at.template load_lanes<kLanes<float>>(job.mask + i));
+      const Vec<float> x = job.x_step ? at.load(job.x + i) : one_x;
+      const Vec<float> other = job.other_step ? at.load(job.other + i) : one_other;
+      at.store(job.y + i, chosen != 0 ? x : other);
+    });
+  });
 }
 
 constexpr Row<MaskedMeanJob> kMaskedMeanRows[] = {{"masked_mean", always, masked_mean}};

@@ -67,8 +67,8 @@ void moments(const MomentsJob& job, const Threads& threads, Redo& redo) {
   });
 }
 
-bool moments_f32(const MomentsJob& job, const Threads& threads) {
-  return in_two_rounds(job, threads, kWatchValues, moments<float>, moments<double>);
+void moments_f32(const MomentsJob& job, const Threads& threads) {
+  in_two_rounds(job, threads, kWatchValues, moments<float>, moments<double>);
 }
 
 constexpr Row<MomentsJob> kMomentsRows[] = {

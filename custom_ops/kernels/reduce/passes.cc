@@ -1,23 +1,8 @@
 #include "kernels/reduce/passes.h"
 
-#include "kernels/pool/block.h"
+#include "kernels/reduce/block.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
-
-// Sums a whole vector of codes at a time, where widening would take four.
-struct ReadCodeSums {
-  using In = uint8_t;
-  ReadByteKeys keys;
-  int32_t zero_point;
-  explicit ReadCodeSums(const Operands& job) : keys(job), zero_point(flipped_zero_point(job.x)) {}
-  template <class At>
-  POOLSMITH_INLINE Vec<int32_t> operator()(const In* from, At at) const {
-    // Idle bytes read as the zero point, so that every lane owes the same four of them.
-    return sum_bytes(at.keep(keys(from, at), splat<uint8_t>(zero_point))) - 4 * zero_point;
-  }
-};
-template <>
-constexpr int kCellsPerVector<ReadCodeSums, int32_t> = kVectorBytes;
 
 namespace {
 
@@ -28,9 +13,9 @@ Pass<Acc> pass_with(Gathers gathers) {
   using In = typename Reader::In;
   constexpr bool kCodes = std::is_same_v<Reader, ReadCodes<Acc>>;
   if (gathers == Gathers::kSum) return kPass<Add<Acc>, Reader>;
-  if (gathers == Gathers::kMax) return kPass<Max<Acc>, Reader>;
+  if (gathers == Gathers::kMax) return kPass<MaxOrNan<Acc>, Reader>;
   if constexpr (!kCodes) {
-    if (gathers == Gathers::kMaxOfNegated) return kPass<Max<Acc>, Reader, Negated>;
+    if (gathers == Gathers::kMaxOfNegated) return kPass<MaxOrNan<Acc>, Reader, Negated>;
     if (gathers == Gathers::kProduct) return kPass<Multiply<Acc>, Reader>;
     if (gathers == Gathers::kSumOfExps) return kPass<Add<Acc>, Reader, ExpBelowPeak>;
   }
@@ -60,12 +45,6 @@ template Pass<double> real_pass(DType, Gathers);
 
 Pass<uint8_t> byte_key_pass(bool largest) {
   return largest ? kPass<Max<uint8_t>, ReadByteKeys> : kPass<Min<uint8_t>, ReadByteKeys>;
-}
-
-Pass<int32_t> code_sum_pass() {
-  using Sum = Add<int32_t>;
-  return {fold_contiguous<Sum, ReadCodeSums, Itself>, fold_strided<Sum, ReadCodes<int32_t>, Itself>,
-          merge<Sum>};
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

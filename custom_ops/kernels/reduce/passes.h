@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/jobs.h"
+#include "simd/vec.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 
@@ -32,6 +33,7 @@ template <class Acc>
 struct Pass {
   BlockKernel<Acc> contiguous, strided;
   void (*merge)(Acc* into, const Acc* other, int64_t count);
+  int strided_lanes = kLanes<Acc>;  // The columns that `strided` reads at once.
 };
 
 enum class Gathers {
@@ -62,7 +64,7 @@ Pass<double> integers_as_reals_pass(DType type, Gathers gathers);
 // The largest or the smallest of ReadByteKeys.
 Pass<uint8_t> byte_key_pass(bool largest);
 
-// The sum of codes less their zero point.
-Pass<int32_t> code_sum_pass();
+// The sum of ReadByteKeys.
+Pass<int32_t> byte_key_sum_pass();
 
 }  // namespace poolsmith::POOLSMITH_TARGET

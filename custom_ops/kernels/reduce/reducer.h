@@ -122,7 +122,8 @@ class Reducer {
     const Acc* centres;
     const ReduceGeometry& g = reducer.g_;
     // Rows of a few columns would leave lanes idle, so L of them are taken as one long row.
-    const bool joins_rows = g.inner > 1 && g.inner < 2 * L&& g.inner % L&& g.rows >= 8 * L;
+    const bool leaves_lanes = g.inner % pass.strided_lanes != 0 && g.inner / pass.strided_lanes < 2;
+    const bool joins_rows = g.inner > 1 && leaves_lanes&& g.rows >= 8 * L;
     // Too few runs would leave chains idle, so each is cut into one piece for every chain.
     const bool cuts_runs = g.inner == 1 && tile.batch < kChains - 1 && g.rows >= 16 * kChains * L;
     // A leaf has at most this many chains for each result, side by side or one after the other.

@@ -46,8 +46,7 @@ void reduce_reals(const ReduceJob& job, const Threads& threads, Redo& redo) {
     Acc* values = is_direct ? static_cast<Acc*>(job.y.data) + tile.output_offset : scratch.data();
     reducer.fold(pass, tile, values);
     if (job.kind == ReduceKind::kMean) {
-      transform(values, tile.size(), values,
-                [=](V sum) { return divide(sum, splat(cells), splat(1 / cells)); });
+      transform(values, tile.size(), values, [=](V sum) { return sum / cells; });
     } else if (job.kind == ReduceKind::kLogSum) {
       transform(values, tile.size(), values, [](V sum) { return log(sum); });
     } else if (job.kind == ReduceKind::kLogSumExp) {
@@ -60,15 +59,16 @@ void reduce_reals(const ReduceJob& job, const Threads& threads, Redo& redo) {
   });
 }
 
-bool reduce_f32(const ReduceJob& job, const Threads& threads) {
+void reduce_f32(const ReduceJob& job, const Threads& threads) {
   const bool can_underflow = job.power.exponent != 1 || job.kind == ReduceKind::kProduct;
-  return in_two_rounds(job, threads, can_underflow ? kWatchPowers : kWatchValues,
-                       reduce_reals<float>, reduce_reals<double>);
+  Watch watch = can_underflow ? kWatchPowers : kWatchValues;
+  if (is_extreme(job) && kKeepsNanFreely) watch = kWatchNothing;
+  in_two_rounds(job, threads, watch, reduce_reals<float>, reduce_reals<double>);
 }
 
 // One exact pass, then finish(values, tile).
 template <class Acc, class F>
-bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc>& pass,
+void reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc>& pass,
                     const F& finish) {
   Redo all;
   Reducer<Acc> reducer(job, job.geometry, threads, all);
@@ -77,18 +77,17 @@ bool reduce_exactly(const ReduceJob& job, const Threads& threads, const Pass<Acc
     reducer.fold(pass, tile, values.data());
     finish(values.data(), tile);
   });
-  return true;
 }
 
 bool is_byte_extreme(const ReduceJob& job) {
   return is_byte(job.x.type) && is_extreme(job) && job.keeps_codes();
 }
 
-bool byte_extreme(const ReduceJob& job, const Threads& threads) {
+void byte_extreme(const ReduceJob& job, const Threads& threads) {
   const Pass<uint8_t> pass = byte_key_pass(job.kind == ReduceKind::kMax);
   const bool is_empty_all = job.x.type == DType::kBool && job.kind == ReduceKind::kMin &&
                             job.geometry.cells_per_output() == 0;
-  return reduce_exactly(job, threads, pass, [&](uint8_t* keys, const Tile& tile) {
+  reduce_exactly(job, threads, pass, [&](uint8_t* keys, const Tile& tile) {
     if (is_empty_all) fill<uint8_t>(keys, tile.size(), true);
     write_byte_keys(keys, tile.size(), job.y, tile.output_offset);
   });
@@ -99,12 +98,13 @@ bool is_code_mean(const ReduceJob& job) {
          job.geometry.cells_per_output() <= INT32_MAX / 255;
 }
 
-bool code_mean(const ReduceJob& job, const Threads& threads) {
+void code_mean(const ReduceJob& job, const Threads& threads) {
   const float cells = job.geometry.cells_per_output(), scale = job.x.quantization.scale;
-  return reduce_exactly(job, threads, code_sum_pass(), [&](const int32_t* sums, const Tile& tile) {
+  const int32_t zero_points = flipped_zero_point(job.x) * job.geometry.cells_per_output();
+  reduce_exactly(job, threads, byte_key_sum_pass(), [&](const int32_t* sums, const Tile& tile) {
     const Scratch<float> means(tile.size());
     transform(sums, tile.size(), means.data(),
-              [=](Vec<int32_t> sum) { return convert<float>(sum) / cells * scale; });
+              [=](Vec<int32_t> sum) { return convert<float>(sum - zero_points) / cells * scale; });
     write_output(means.data(), tile.size(), job.y, tile.output_offset);
   });
 }
@@ -116,10 +116,10 @@ bool is_exact_in_integers(const ReduceJob& job) {
 }
 
 // Integers fold in 64 bits, and wrap when they are written.
-bool reduce_integers(const ReduceJob& job, const Threads& threads) {
+void reduce_integers(const ReduceJob& job, const Threads& threads) {
   const int64_t cells = job.geometry.cells_per_output();
   const Pass<int64_t> pass = integer_pass(job.x.type, first_pass(job));
-  return reduce_exactly(job, threads, pass, [&](int64_t* values, const Tile& tile) {
+  reduce_exactly(job, threads, pass, [&](int64_t* values, const Tile& tile) {
     for (int64_t* value = values; value < values + tile.size(); ++value) {
       if (job.kind == ReduceKind::kMin) *value = ~*value;
       if (job.kind != ReduceKind::kMean || cells == 0) continue;
@@ -140,7 +140,7 @@ bool has_short_runs(const ReduceJob& job) {
          g.rows > 0 && g.rows <= kMaxShortRun;
 }
 
-bool pool_short_runs(const ReduceJob& job, const Threads& threads) {
+void pool_short_runs(const ReduceJob& job, const Threads& threads) {
   const int64_t run = job.geometry.rows;
   PoolJob pool{job};
   pool.kind = job.kind == ReduceKind::kSum    ? PoolKind::kSum
@@ -148,7 +148,7 @@ bool pool_short_runs(const ReduceJob& job, const Threads& threads) {
               : job.kind == ReduceKind::kMax  ? PoolKind::kMax
                                               : PoolKind::kMin;
   pool.geometry.width = Axis::sliding({run, run}, run * job.geometry.batch);
-  return kPoolTable.run(pool, threads);
+  kPoolTable.run(pool, threads);
 }
 
 constexpr Row<ReduceJob> kReduceRows[] = {

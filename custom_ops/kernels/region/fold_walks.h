@@ -3,7 +3,7 @@
 
 #include "kernels/region/folds.h"
 #include "kernels/region/maps.h"
-#include "simd/shuffle.h"
+#include "simd/transpose.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 namespace folds {

@@ -3,7 +3,7 @@
 
 #include "region/primitives.h"
 #include "simd/convert.h"
-#include "simd/shuffle.h"
+#include "simd/transpose.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
 

@@ -26,9 +26,8 @@ constexpr region::Kernels::Map kMapKernels[] = {POOLSMITH_MAPS(POOLSMITH_MAP)};
 #define POOLSMITH_FOLD(name, ...) {fold_tile<folds::name>, merge_parts<folds::name>},
 constexpr region::Kernels::Fold kFoldKernels[] = {POOLSMITH_FOLDS(POOLSMITH_FOLD)};
 
-bool run(const region::Job& job, const Threads& threads) {
+void run(const region::Job& job, const Threads& threads) {
   job.plan.run({kMapKernels, kFoldKernels, move_tile}, job.tensors, threads);
-  return true;
 }
 
 constexpr Row<region::Job> kRegionRows[] = {
