@@ -12,9 +12,10 @@ from benchmarks.operators.cases import Case
 from benchmarks.operators.cliffs import cliff_table
 from benchmarks.operators.race import Seconds, race
 from benchmarks.operators.regions import REGION_CASES
-from benchmarks.operators.report import Results, case_table, draw_chart, target_table
+from benchmarks.operators.report import Results, case_table, draw_chart
 from benchmarks.operators.scaling import scaling_table
 from benchmarks.operators.shapes import draw_cases
+from benchmarks.operators.targets import target_table
 
 
 def measure(case: Case, threads: int, rounds: int) -> Seconds:
@@ -33,6 +34,7 @@ def measure(case: Case, threads: int, rounds: int) -> Seconds:
         makers["ours, 1 thread"] = partial(contestants.ours, case, 1)
         return race(case, makers, rounds // 3, threaded=True)
     makers["floor"] = partial(contestants.floor, case)
+    makers["floor and call"] = partial(contestants.floor_in_a_call, case)
     if machine() == "x86_64":
         makers["ours, AVX2"] = partial(contestants.ours, case, 1, "avx2")
     return race(case, makers, rounds)

@@ -83,8 +83,8 @@ def xnnpack(case: Case, threads: int) -> Entry:
     from benchmarks.operators.litert import model_of
 
     must_turn = "kernel_shape" in case.attrs and not case.channels_last
-    if must_turn and case.x.itemsize > 1:
-        raise NotImplementedError("it has no channels-first pool")
+    if must_turn and (case.x.itemsize > 1 or case.x.ndim != 4):
+        raise NotImplementedError("it pools only channels-last images")
     axis = 1 if must_turn else -1
     x, y = (np.moveaxis(array, axis, -1) for array in (case.x, case.expected[0]))
     interpreter = Interpreter(model_content=model_of(case, x, y), num_threads=threads)
@@ -101,6 +101,13 @@ def floor(case: Case) -> Entry:
     arguments = [case.read.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(case.read.nbytes)]
     arguments += [out.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(out.nbytes)]
     return Entry(partial(_floor_library().read_and_write, *arguments), None)
+
+
+def floor_in_a_call(case: Case) -> Entry:
+    """The floor, and a run of a stock node on one cell: the least that onnxruntime could take."""
+    move = floor(case).run
+    call = stock(Case("", "ReduceSum", [1], "float32", {}, axes=[0]), 1, 18).run
+    return Entry(lambda: (move(), call()), None)
 
 
 def _outputs(case: Case) -> list[Array]:

@@ -1,6 +1,6 @@
 """Tables and the chart of a benchmark run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -42,39 +42,11 @@ def case_table(results: Results) -> str:
     return table(["case", *times, *ratios[first]], rows)
 
 
-def target_table(suite: Results, drawn: Results, others: Results) -> str:
-    """The figures that the kernels are judged by, from one-thread results."""
-    every = {**suite, **drawn, **others}
-    columns = [name for name in ("ours", "ours, AVX2") if name in next(iter(suite.values()))]
-
-    def over_floor(results: Results, ours: str) -> dict[str, float]:
-        return {name: seconds[ours] / seconds["floor"] for name, seconds in results.items()}
-
-    def over_peer(results: Results, ours: str) -> dict[str, float]:
-        return {name: best_peer(seconds) / seconds[ours] for name, seconds in results.items()}
-
-    def mean(ratios: dict[str, float]) -> str:
-        return f"{geometric_mean(ratios.values()):.2f}"
-
-    def extreme(ratios: dict[str, float], pick: Callable[..., str]) -> str:
-        name = pick(ratios, key=ratios.get)
-        return f"{ratios[name]:.2f} ({name})"
-
-    figures: dict[tuple[str, str], Callable[[str], str]] = {
-        ("the suite, over the floor", "1.8"): lambda c: mean(over_floor(suite, c)),
-        ("shapes drawn at random, over the floor", "2.0"): lambda c: mean(over_floor(drawn, c)),
-        ("the suite, over the best peer", "3.4"): lambda c: mean(over_peer(suite, c)),
-        ("the worst case, over the floor", "4.5"): lambda c: extreme(over_floor(every, c), max),
-        ("any case, against its best peer", "0.95"): lambda c: extreme(over_peer(every, c), min),
-    }
-    rows = ([*target, *map(figure, columns)] for target, figure in figures.items())
-    return table(["what", "target", *columns], rows)
-
-
 def _ratios(seconds: Seconds) -> dict[str, float]:
     ratios = {"peer / ours": best_peer(seconds) / seconds["ours"]}
     if "floor" in seconds:
         ratios["ours / floor"] = seconds["ours"] / seconds["floor"]
+        ratios["ours / floor and call"] = seconds["ours"] / seconds["floor and call"]
     if "ours, AVX2" in seconds:
         ratios["peer / ours, AVX2"] = best_peer(seconds) / seconds["ours, AVX2"]
     if "ours, 1 thread" in seconds:
