@@ -31,7 +31,10 @@ class Reducer {
             : round_up(even_piece(g_.inner, std::min(kMaxTile, rereads ? cached : kMaxTile)), L);
     columns_ = std::min(columns_, g_.inner);
     // A contiguous kernel folds a vector of results at once.
-    const int64_t items = kElementsPerTask / 2 / (depth * g_.inner);
+    // Between slabs it jumps, so it first reads on for a few pages.
+    const int64_t items = std::max(
+        kTileBytes / size_of(job.x.type) / (depth * g_.inner),
+        g_.slabs.size() > 1 && !rereads ? kMaxTile / std::max<int64_t>(g_.rows * g_.inner, 1) : 0);
     const int64_t least = g_.inner > 1          ? 1
                           : g_.slabs.size() > 1 ? L
                           : g_.batch >= kChains ? kChains
@@ -97,6 +100,7 @@ class Reducer {
  private:
   static constexpr int64_t L = kLanes<Acc>;
   static constexpr int64_t kMaxTile = (16 << 10) / sizeof(Acc);
+  static constexpr int64_t kTileBytes = 2 * kElementsPerTask;
   static constexpr int64_t kEnoughTiles = 16, kMaxParts = 32;
 
   // A tile has few results but much work, so each gets a reading of the flags.
