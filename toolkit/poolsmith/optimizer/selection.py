@@ -24,7 +24,6 @@ _SOURCE, _STOCK, _NATIVE = "source", "stock", "native"
 _NOT_KEPT = "the whole model was faster without it"
 
 Finalists = Mapping[str, Candidate]
-_SLOW_FALLBACK = "without the library, the model would run at"
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Choice:
     stock_speedup: Speedup | None = None
     fallback_speedup: Speedup | None = None
     warnings: tuple[str, ...] = ()
+    had_slow_fallback: bool = False
+    """Whether `_NATIVE` lost by its speed without the library."""
 
     def reason_against(self, rewrite: Rewrite) -> str:
         """For a rewrite that the profile favoured, but that is not in the winner."""
@@ -111,7 +112,7 @@ class Selector:
             finalists |= trimmed
             race = self._final(finalists, main)
         choice = self._decide(race, finalists, budget)
-        if choice.objections[_NATIVE].startswith(_SLOW_FALLBACK) and not budget.spent:
+        if choice.had_slow_fallback and not budget.spent:
             rest = self._without_slowest_body(finalists[_NATIVE])
             return self.choose(stock, rest, budget) if rest else choice
         return choice
@@ -207,13 +208,13 @@ class Selector:
         objections = self._unpromising()
         objections |= {name: self._objection(race, finalists, name) for name in finalists}
         warnings = self._noise_warnings(race, finalists)
-        fallback = None
+        fallback, is_slow = None, False
         if not objections[_NATIVE] and not finalists[_NATIVE].falls_back_to_source:
             fallback = self._fallback_speedup(
                 finalists[_NATIVE], budget.share(1 / len(self.workloads))
             )
-            if fallback.ratio < LEAST_FALLBACK_SPEED:
-                objections[_NATIVE] = f"{_SLOW_FALLBACK} {fallback}"
+            if is_slow := fallback.ratio < LEAST_FALLBACK_SPEED:
+                objections[_NATIVE] = f"without the library, the model would run at {fallback}"
         first, *others = self.workloads
         for name in (name for name in (_NATIVE, _STOCK) if not objections[name]):
             sizes = compare(self.source, finalists[name].model, others, budget)
@@ -223,11 +224,11 @@ class Selector:
                 stock = None if objections[_STOCK] else race.speedup(_SOURCE, _STOCK)
                 fallback = fallback if name == _NATIVE else None
                 return Choice(
-                    finalists[name], [tuned, *sizes], objections, stock, fallback, warnings
+                    finalists[name], [tuned, *sizes], objections, stock, fallback, warnings, is_slow
                 )
         sizes = [SizeReport.of(first, race.seconds(_SOURCE))]
         sizes += compare(self.source, None, others, budget)
-        return Choice(None, sizes, objections, warnings=warnings)
+        return Choice(None, sizes, objections, warnings=warnings, had_slow_fallback=is_slow)
 
     def _noise_warnings(self, race: Race, finalists: Finalists) -> tuple[str, ...]:
         for name in reversed(list(finalists)):
