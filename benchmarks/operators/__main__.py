@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contestant")
     parser.add_argument("--chart", type=Path, help="draw the first file's one-thread results")
-    parser.add_argument("--seed", type=int, default=100, help="of the shapes drawn at random")
+    parser.add_argument("--seed", type=int, default=101, help="of the shapes drawn at random")
     parser.add_argument("--count", type=int, default=60, help="how many shapes to draw")
     options = parser.parse_args()
 

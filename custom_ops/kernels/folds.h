@@ -33,12 +33,6 @@ struct Max {
   POOLSMITH_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return max(a, b); }
 };
 
-// For reductions, whose tiles are too large to be redone for a NaN.
-template <class T>
-struct MaxOrNan : Max<T> {
-  POOLSMITH_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return max_or_nan(a, b); }
-};
-
 template <class T>
 struct Min {
   using Acc = T;
@@ -46,6 +40,15 @@ struct Min {
   static constexpr bool kRepeatsAreHarmless = true;
   static constexpr T kIdentity = Limits::has_infinity ? Limits::infinity() : Limits::max();
   POOLSMITH_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return min(a, b); }
+};
+
+// Max or Min for reductions, whose tiles are too large to be redone for a NaN.
+template <class Fold>
+struct OrNan : Fold {
+  template <class V>
+  POOLSMITH_INLINE V operator()(V a, V b) const {
+    return extreme_or_nan<(Fold::kIdentity < 0)>(a, b);
+  }
 };
 
 // term(kFirst), ..., term(kFirst + N - 1) combined as a tree, whose halves run side by side.

@@ -26,6 +26,19 @@ POOLSMITH_INLINE V max(V a, V b) {
   return a != a ? a : (a > b ? a : b);
 }
 
+template <class V>
+POOLSMITH_INLINE V min(V a, V b) {
+#if defined(__SSE2__)
+  if constexpr (kIsFloat<V>) return POOLSMITH_X86(min_ps)(a, b);
+#elif defined(__ARM_FEATURE_SVE_BITS)
+  if constexpr (kIsFloat<V>) return svmin_f32_x(svptrue_b32(), a, b);
+#elif defined(__aarch64__)
+  if constexpr (kIsFloat<V>) return vminq_f32(a, b);
+#endif
+  if constexpr (std::is_integral_v<Lane<V>>) return a < b ? a : b;
+  return a != a ? a : (a < b ? a : b);
+}
+
 // Whether a maximum can keep a NaN at no cost beside its loads. With AVX2 it would take a third
 // more.
 #if defined(__SSE2__) && !defined(__AVX512F__)
@@ -34,27 +47,21 @@ constexpr bool kKeepsNanFreely = false;
 constexpr bool kKeepsNanFreely = true;
 #endif
 
-// If kKeepsNanFreely, a NaN in either wins. It may still raise the flag.
-template <class V>
-POOLSMITH_INLINE V max_or_nan(V a, V b) {
+// The maximum or the minimum. If kKeepsNanFreely, a NaN in either wins; it may still raise the
+// flag.
+template <bool kLargest, class V>
+POOLSMITH_INLINE V extreme_or_nan(V a, V b) {
 #if defined(__AVX512F__)
   if constexpr (kIsFloat<V>) {
-    return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+    const auto numbers = _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q);
+    return kLargest ? _mm512_mask_max_ps(b, numbers, b, a) : _mm512_mask_min_ps(b, numbers, b, a);
   } else {
-    return _mm512_mask_max_pd(b, _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a);
+    const auto numbers = _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q);
+    return kLargest ? _mm512_mask_max_pd(b, numbers, b, a) : _mm512_mask_min_pd(b, numbers, b, a);
   }
 #else
-  return max(a, b);
+  return kLargest ? max(a, b) : min(a, b);
 #endif
-}
-
-template <class V>
-POOLSMITH_INLINE V min(V a, V b) {
-#if defined(__SSE2__)
-  if constexpr (kIsFloat<V>) return POOLSMITH_X86(min_ps)(a, b);
-#endif
-  if constexpr (std::is_integral_v<Lane<V>>) return a < b ? a : b;
-  return -max(-a, -b);
 }
 
 template <class V>

@@ -26,6 +26,8 @@ Roller<typename Reader::In, Sink> choose_roller(const PoolGeometry& g) {
   } else {
     if constexpr (std::is_same_v<typename Reader::In, float> && std::is_same_v<Term, Itself>) {
       if (!g.depth.is_untouched()) return halving(std::true_type{});
+    }
+    if constexpr (std::is_same_v<Term, Itself> && !std::is_same_v<Sink, FixedPointMean>) {
       if (size == 5) return roller(Square<5, 1>{});
     }
     if (g.width.stride == 1) return size == 2 ? roller(Square<2, 1>{}) : roller(Square<3, 1>{});

@@ -89,15 +89,17 @@ bool has_rolling_window(const PoolJob& job) {
   };
   if (!rolls(g.height) || !rolls(g.width) || g.width.in * g.inner > kMaxRow) return false;
   if (g.height.pad_begin > (size - stride) * g.height.dilation) return false;
-  // 5x5 and 3-D windows are compiled for plain float32 alone.
+  // 3-D windows are compiled for plain float32 alone, and 5x5 for neither powers nor sums of codes.
+  const bool adds_codes = is_byte(job.x.type) && job.adds();
   const bool is_plain = job.x.type == DType::kFloat && job.power.is_identity();
   const bool is_flat = g.depth.is_untouched(), is_small = size == 2 || size == 3;
-  if (stride == 1) return is_flat && (is_small || (size == 5 && is_plain));
+  if (stride == 1)
+    return is_flat && (is_small || (size == 5 && job.power.is_identity() && !adds_codes));
   if (stride != 2 || !is_small) return false;
   const bool is_shallow = g.depth.kernel <= 3 && !g.depth.may_have_empty_window();
   if (g.inner == 1) return is_flat || (is_plain && is_shallow);
   // A strip narrower than a cache line pays only if it saves a pass that converts the cells.
-  const bool converts = job.x.type == DType::kHalf || (is_byte(job.x.type) && job.adds());
+  const bool converts = job.x.type == DType::kHalf || adds_codes;
   return is_flat && g.inner >= rolling_lanes(job) && (converts || kVectorBytes == kCacheLine);
 }
 

@@ -76,7 +76,7 @@ Pass<int64_t> exact_pass(Gathers gathers) {
   switch (gathers) {
     case Gathers::kMax:
       return kLoops<In, Largest<int64_t, In, false>>;
-    case Gathers::kMaxOfNegated:
+    case Gathers::kMin:
       return kLoops<In, Largest<int64_t, In, true>>;
     case Gathers::kProduct:
       return kLoops<In, Sums<int64_t, Gathers::kProduct>>;

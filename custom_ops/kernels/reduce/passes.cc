@@ -13,9 +13,11 @@ Pass<Acc> pass_with(Gathers gathers) {
   using In = typename Reader::In;
   constexpr bool kCodes = std::is_same_v<Reader, ReadCodes<Acc>>;
   if (gathers == Gathers::kSum) return kPass<Add<Acc>, Reader>;
-  if (gathers == Gathers::kMax) return kPass<MaxOrNan<Acc>, Reader>;
+  if (gathers == Gathers::kMax) return kPass<OrNan<Max<Acc>>, Reader>;
   if constexpr (!kCodes) {
-    if (gathers == Gathers::kMaxOfNegated) return kPass<MaxOrNan<Acc>, Reader, Negated>;
+    if (gathers == Gathers::kMin) return kPass<OrNan<Min<Acc>>, Reader>;
+    if (gathers == Gathers::kMaxOfNegated)
+      return {nullptr, fold_strided<Max<Acc>, Reader, Negated>, nullptr};
     if (gathers == Gathers::kProduct) return kPass<Multiply<Acc>, Reader>;
     if (gathers == Gathers::kSumOfExps) return kPass<Add<Acc>, Reader, ExpBelowPeak>;
   }

@@ -45,7 +45,8 @@ enum class Gathers {
   kSumOfSquaredDeviations,  // Likewise; float32 input only.
   kProduct,
   kMax,
-  kMaxOfNegated,
+  kMin,
+  kMaxOfNegated,  // For the read stage of a pool: `strided` only.
 };
 
 constexpr Gathers sum_of(const Power& power) {
@@ -57,7 +58,7 @@ constexpr Gathers sum_of(const Power& power) {
 template <class Acc>
 Pass<Acc> real_pass(DType type, Gathers gathers);
 
-// Over 32- and 64-bit integers, exactly. A cell is negated by ~.
+// Over 32- and 64-bit integers, exactly. kMin gives the largest ~cell.
 Pass<int64_t> integer_pass(DType type, Gathers gathers);
 Pass<double> integers_as_reals_pass(DType type, Gathers gathers);
 

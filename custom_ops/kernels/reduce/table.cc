@@ -15,7 +15,7 @@ bool is_extreme(const ReduceJob& job) {
 
 Gathers first_pass(const ReduceJob& job) {
   if (job.kind == ReduceKind::kMax || job.kind == ReduceKind::kLogSumExp) return Gathers::kMax;
-  if (job.kind == ReduceKind::kMin) return Gathers::kMaxOfNegated;
+  if (job.kind == ReduceKind::kMin) return Gathers::kMin;
   return job.kind == ReduceKind::kProduct ? Gathers::kProduct : sum_of(job.power);
 }
 
@@ -51,8 +51,6 @@ void reduce_reals(const ReduceJob& job, const Threads& threads, Redo& redo) {
       transform(values, tile.size(), values, [](V sum) { return log(sum); });
     } else if (job.kind == ReduceKind::kLogSumExp) {
       add_log_sum_exp(reducer, real_pass<Acc>(job.x.type, Gathers::kSumOfExps), tile, values);
-    } else if (job.kind == ReduceKind::kMin) {
-      transform(values, tile.size(), values, [](V negated) { return -negated; });
     }
     if (!job.root.is_identity()) apply_root(job.root, values, tile.size(), values);
     write_output(values, tile.size(), job.y, tile.output_offset);
