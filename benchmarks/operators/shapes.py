@@ -4,6 +4,8 @@ import math
 import random
 from typing import Any
 
+import numpy as np
+
 from benchmarks.operators.cases import Case
 
 # The range of the suite's inputs, in elements.
@@ -84,9 +86,11 @@ def _reduction(rng: random.Random) -> Case:
         shape, axes = _images(rng, 2, 1), rng.choice([[2, 3], [1], [0, 2, 3], [3], [2]])
     else:
         shape, axes = _tokens(rng), rng.choice([[2], [2], [1]])
-    if math.prod(shape[axis] for axis in axes) == 1:
+    if (cells := math.prod(shape[axis] for axis in axes)) == 1:
         return _reduction(rng)
     dtype = _one_of(rng, {"float32": 8, "float16": 1, "float64": 1})
+    if dtype == "float16" and cells > np.finfo(dtype).max.item():
+        dtype = "float32"  # The sum would not fit.
     return Case(f"{op} {axes}, {dtype} {_sizes(shape)}", op, shape, dtype, {}, axes)
 
 
