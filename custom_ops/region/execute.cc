@@ -105,7 +105,7 @@ class Worker {
         const Merge& merge = pass.merges[step.merge];
         const bool is_first = std::none_of(merge.counters.begin(), merge.counters.end(),
                                            [&](int counter) { return counters_[counter]; });
-        kernels_.folds[step.primitive].tile(y, merge.size, x, extent, is_first);
+        kernels_.folds[step.primitive].tile(y, merge.size, x, step.columns_ahead, extent, is_first);
       }
     }
   }

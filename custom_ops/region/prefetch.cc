@@ -3,6 +3,7 @@
 // A step that reads or writes a tensor waits for memory, and the steps between leave memory idle.
 // So each map also prefetches one tensor's part of the next block, or else of the next tile.
 #include <algorithm>
+#include <set>
 
 #include "region/tiling.h"
 
@@ -46,9 +47,7 @@ void hand_out(std::vector<Stream> streams, const std::vector<Pass*>& passes) {
   }
 }
 
-}  // namespace
-
-void add_prefetches(Stage& stage) {
+void let_maps_prefetch(Stage& stage) {
   const auto is_smaller = [](const Pass& a, const Pass& b) { return a.elements < b.elements; };
   const Pass& largest = *std::max_element(stage.passes.begin(), stage.passes.end(), is_smaller);
   const int blocks = stage.blocks.size();
@@ -69,6 +68,32 @@ void add_prefetches(Stage& stage) {
     add_next_tiles(pass, blocks + counter, streams);
     hand_out(std::move(streams), {&pass});
   }
+}
+
+// A fold down the rows of a tensor reads more streams than the hardware follows. Where no map
+// fetches them, as under an ArgMax alone, it fetches its own next columns.
+void let_folds_prefetch(Stage& stage) {
+  std::set<int> fetched;
+  for (const Pass& pass : stage.passes) {
+    for (const Step& step : pass.steps) {
+      if (step.ahead != step.result) fetched.insert(pass.streams[step.ahead].tensor);
+    }
+  }
+  for (Pass& pass : stage.passes) {
+    for (Step& step : pass.steps) {
+      const Stream& x = pass.streams[step.operands[0]];
+      if (step.kind != Step::kFold || x.memory != Memory::kTensor || fetched.count(x.tensor))
+        continue;
+      step.columns_ahead = pass.runs_backward ? -pass.columns().piece : pass.columns().piece;
+    }
+  }
+}
+
+}  // namespace
+
+void add_prefetches(Stage& stage) {
+  let_maps_prefetch(stage);
+  let_folds_prefetch(stage);
 }
 
 }  // namespace poolsmith::region

@@ -96,7 +96,9 @@ struct Kernels {
                        const Strip& ahead, Extent);
   struct Fold {
     // Reduces along those strides of `y` that are 0. A second result goes `size` floats further.
-    void (*tile)(const Strip& y, int64_t size, const Strip& x, Extent, bool is_first_part);
+    // Unless it is 0, the cells `columns_ahead` further right are fetched meanwhile.
+    void (*tile)(const Strip& y, int64_t size, const Strip& x, int64_t columns_ahead, Extent,
+                 bool is_first_part);
     // Leaves the final results in the place of the first part.
     void (*merge)(const Parts&);
   };

@@ -41,6 +41,7 @@ struct Step {
   std::vector<int> operands;  // Streams of the pass.
   int merge = 0;              // Of a fold.
   int ahead = result;         // What a map prefetches.
+  int64_t columns_ahead = 0;  // How far a fold prefetches its operand.
 };
 
 // Joins the partial results of a fold, once the pass has been over all tiles.

@@ -154,8 +154,8 @@ void fold_short_rows(float* to, int64_t size, region::Strip x, region::Extent ex
 }
 
 template <class Fold>
-void fold_tile(const region::Strip& y, int64_t size, const region::Strip& x, region::Extent extent,
-               bool is_first_part) {
+void fold_tile(const region::Strip& y, int64_t size, const region::Strip& x, int64_t columns_ahead,
+               region::Extent extent, bool is_first_part) {
   const bool keeps_rows = y.row_stride, keeps_columns = y.column_stride;
   const int64_t results = keeps_rows ? extent.rows : 1, to_next = y.row_stride, step = x.row_stride;
   if (to_next == 1 && !keeps_columns && extent.columns <= 12 * kLanes<float> &&
@@ -178,6 +178,10 @@ void fold_tile(const region::Strip& y, int64_t size, const region::Strip& x, reg
       continue;
     }
     sweep_once<kLanes<float>>(extent.columns, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+      if (columns_ahead && i * sizeof(float) % kCacheLine == 0) {
+        for (int64_t row = 0; row < extent.rows; ++row)
+          prefetch<Cache::kL2>(from + row * step + i + columns_ahead, 1);
+      }
       const folds::DownColumns<decltype(at)> columns{from + i, step, extent.rows, count, share, at};
       const auto pair = Fold::partial(columns, is_first_part);
       at.store(to + i, pair.first);
