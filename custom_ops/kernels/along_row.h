@@ -81,6 +81,26 @@ void fold_taps(const typename Fold::Acc* const* taps, int count, const Lines<Sin
       count, [&](auto n) { fold_taps<Fold, decltype(n)::value>(taps, lines); });
 }
 
+// Windows of 2, 4 or 8 cells that lie end to end. Halving computes no window that is then skipped.
+template <class Fold, class Sink>
+void fold_end_to_end(const typename Fold::Acc* first, const Lines<Sink>& given) {
+  constexpr int L = kLanes<typename Fold::Acc>;
+  const Lines<Sink> lines = given;
+  with_constant<3>(__builtin_ctzll(lines.stride), [&](auto halvings) POOLSMITH_INLINE_LAMBDA {
+    constexpr int kCells = 1 << halvings;
+    for (int64_t r = 0; r < lines.rows; ++r) {
+      const auto store = lines.row(r);
+      sweep<L>(lines.windows, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+        const auto* const cells = first + r * lines.in_pitch + i * kCells;
+        const auto vector = [&](int v) POOLSMITH_INLINE_LAMBDA {
+          return spread(at, kCells, v, L).load(cells + v * L);
+        };
+        store(i, fold_terms<Pairwise<Fold>, kCells>(vector), at);
+      });
+    }
+  });
+}
+
 // Where a vector is as long as a cache line, every unaligned tap is two loads and a shuffle is
 // cheaper. Narrower vectors do better on the ladder.
 template <class Acc>

@@ -10,6 +10,8 @@ namespace poolsmith::POOLSMITH_TARGET {
 
 template <class V>
 constexpr bool kIsFloat = std::is_same_v<V, Vec<float>>;
+template <class V>
+constexpr bool kIsDouble = std::is_same_v<V, Vec<double>>;
 
 // One instruction. With a NaN in float lanes, Arm returns it; x86 may drop it, and raises the
 // invalid-operation flag that plan/tasks.h watches. double lanes always return it.
@@ -17,6 +19,7 @@ template <class V>
 POOLSMITH_INLINE V max(V a, V b) {
 #if defined(__SSE2__)
   if constexpr (kIsFloat<V>) return POOLSMITH_X86(max_ps)(a, b);
+  if constexpr (kIsDouble<V>) return b == b ? (V)POOLSMITH_X86(max_pd)(b, a) : b;
 #elif defined(__ARM_FEATURE_SVE_BITS)
   if constexpr (kIsFloat<V>) return svmax_f32_x(svptrue_b32(), a, b);
 #elif defined(__aarch64__)
@@ -30,6 +33,7 @@ template <class V>
 POOLSMITH_INLINE V min(V a, V b) {
 #if defined(__SSE2__)
   if constexpr (kIsFloat<V>) return POOLSMITH_X86(min_ps)(a, b);
+  if constexpr (kIsDouble<V>) return b == b ? (V)POOLSMITH_X86(min_pd)(b, a) : b;
 #elif defined(__ARM_FEATURE_SVE_BITS)
   if constexpr (kIsFloat<V>) return svmin_f32_x(svptrue_b32(), a, b);
 #elif defined(__aarch64__)
@@ -55,13 +59,9 @@ POOLSMITH_INLINE V extreme_or_nan(V a, V b) {
   if constexpr (kIsFloat<V>) {
     const auto numbers = _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q);
     return kLargest ? _mm512_mask_max_ps(b, numbers, b, a) : _mm512_mask_min_ps(b, numbers, b, a);
-  } else {
-    const auto numbers = _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q);
-    return kLargest ? _mm512_mask_max_pd(b, numbers, b, a) : _mm512_mask_min_pd(b, numbers, b, a);
   }
-#else
-  return kLargest ? max(a, b) : min(a, b);
 #endif
+  return kLargest ? max(a, b) : min(a, b);
 }
 
 template <class V>

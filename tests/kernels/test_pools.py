@@ -319,6 +319,37 @@ def test_common_windows_on_many_channels(rng):
     check("Quantized" * bool(scales) + layout + op, attributes, x, *scales)
 
 
+@examples(40)
+@given(generators())
+def test_many_volumes_of_short_rows(rng):
+    size, op = pick(rng, [2, 3, 4]), pick(rng, ["MaxPool", "AveragePool"])
+    dtype = pick(rng, ["float32", "float16", "float64", *(BYTES if op == "MaxPool" else [])])
+    attributes = {
+        "kernel_shape": [size] * 3,
+        "strides": [pick(rng, [1, 1, size])] * 3,
+        "pads": [int(rng.integers((size + 1) // 2))] * 6,
+        "ceil_mode": int(rng.integers(2)),
+    } | own_attributes(rng, op)
+    shape = (1, rng.integers(1, 50), rng.integers(size, 12), *rng.integers(size, [40, 20]))
+    check(op, attributes, random_tensor(rng, shape, dtype))
+
+
+@examples(60)
+@given(generators())
+def test_windows_that_lie_end_to_end(rng):
+    size, dtype = pick(rng, [2, 4, 8]), pick(rng, ["float32", "float16", "float64", *BYTES])
+    op = pick(rng, ["MaxPool", "AveragePool"])
+    attributes = {
+        "kernel_shape": [size],
+        "strides": [size],
+        "pads": rng.integers(size, size=2).tolist(),
+        "ceil_mode": int(rng.integers(2)),
+    } | own_attributes(rng, op)
+    x = random_tensor(rng, (1, 3, size * edge_size(rng, 140) + rng.integers(size)), dtype)
+    scales = random_scales(rng, dtype) if dtype in BYTES and op == "AveragePool" else []
+    check("Quantized" * bool(scales) + op, attributes, x, *scales)
+
+
 @pytest.mark.parametrize("dtype", BYTES)
 @pytest.mark.parametrize(("size", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (7, 1)])
 @pytest.mark.parametrize("layout", ["", "ChannelsLast"])
@@ -349,14 +380,15 @@ def test_every_float16_survives_a_round_trip():
         ("across_planes", "AveragePool", "FLOAT16", (1, 64, 12, 12), 9),
         ("rolling_f32", "MaxPool", "FLOAT", (1, 8, 40, 40), 2),
         ("rolling_u8", "MaxPool", "INT8", (1, 8, 40, 40), 2),
+        ("slices_first", "MaxPool", "FLOAT", (1, 3, 16, 40, 8), 3),
         ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),
         ("separable_f32", "AveragePool", "FLOAT16", (1, 8, 40, 40), 9),
         ("separable_f64", "AveragePool", "DOUBLE", (1, 8, 40, 40), 2),
     ],
 )
 def test_the_table_chooses(row, name, dtype, shape, kernel):
-    chosen = kernel_name(name, {"kernel_shape": [kernel, kernel]}, [(ir.DataType[dtype], shape)])
-    assert chosen.endswith(f"/{row}")
+    attributes = {"kernel_shape": [kernel] * (len(shape) - 2)}
+    assert kernel_name(name, attributes, [(ir.DataType[dtype], shape)]).endswith(f"/{row}")
 
 
 @pytest.mark.parametrize(

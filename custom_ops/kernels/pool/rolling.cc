@@ -48,12 +48,11 @@ void pool_rolling(const PoolJob& job, const Threads& threads,
   in_two_rounds(job, threads, watch, fast, separable_f64);
 }
 
-template <class Reader>
-void roll_reals(const PoolJob& job, const Threads& threads) {
-  const Finish<float> finish = real_finish<float>(job);
+template <class Reader, class MeanSink, class MaxSink>
+void roll_reals(const PoolJob& job, const Threads& threads, Finish<typename MaxSink::Out> finish) {
   job.adds()
-      ? pool_rolling<Add<float>, Reader, Itself, Mean<float>>(job, threads, finish, kWatchValues)
-      : pool_rolling<Max<float>, Reader, Itself, AsIs<float>>(job, threads, finish, kWatchValues);
+      ? pool_rolling<Add<float>, Reader, Itself, MeanSink>(job, threads, finish, kWatchValues)
+      : pool_rolling<Max<float>, Reader, Itself, MaxSink>(job, threads, finish, kWatchValues);
 }
 
 template <class Byte>
@@ -70,8 +69,12 @@ void roll_bytes(const PoolJob& job, const Threads& threads) {
 
 void rolling_f32(const PoolJob& job, const Threads& threads) {
   using ReadFloats = ReadNumbers<float, float>;
-  if (job.x.type == DType::kHalf) return roll_reals<ReadHalves<float>>(job, threads);
-  if (job.power.is_identity()) return roll_reals<ReadFloats>(job, threads);
+  if (job.x.type == DType::kHalf) {
+    return roll_reals<ReadHalves<float>, AsHalves<Mean<float>>, AsHalves<AsIs<float>>>(job, threads,
+                                                                                       nullptr);
+  }
+  if (job.power.is_identity())
+    return roll_reals<ReadFloats, Mean<float>, AsIs<float>>(job, threads, real_finish<float>(job));
   pool_rolling<Add<float>, ReadFloats, Squared, Rooted<Mean<float>>>(job, threads, nullptr,
                                                                      kWatchPowers);
 }

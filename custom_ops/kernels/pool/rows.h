@@ -22,6 +22,10 @@ void narrow_f32(const PoolJob& job, const Threads& threads);
 // For many small planes, of any type but float64.
 void across_planes(const PoolJob& job, const Threads& threads);
 
+// For 3-D windows over short rows, in volumes that fit in the cache.
+bool suits_slices_first(const PoolJob& job);
+void slices_first(const PoolJob& job, const Threads& threads);
+
 // For any window.
 void separable_f32(const PoolJob& job, const Threads& threads);
 void separable_u8_max(const PoolJob& job, const Threads& threads, Redo& redo);

@@ -219,6 +219,8 @@ class SeparablePool {
       const Acc* cells = band.cells + r * band.pitch;
       if (t_.by_spans) {
         fold_spans<Fold>(cells, column_spans_.data(), g_.width.dilation, lines);
+      } else if (lies_end_to_end_) {
+        fold_end_to_end<Fold>(cells - tile_.lead, lines);
       } else {
         const int64_t length = (rows - 1) * band.pitch + tile_.lead + tile_.data + tile_.trail;
         fold_sliding<Fold>(ladder_, cells - tile_.lead, length, rungs_, rung_size_, lines);
@@ -240,6 +242,9 @@ class SeparablePool {
   const bool is_read_by_windows_ = g_.height.kernel < 2 * g_.height.stride &&
                                    job_.power.is_identity() && !g_.depth.may_have_empty_window() &&
                                    !g_.height.may_have_empty_window();
+  const bool lies_end_to_end_ =
+      g_.inner == 1 && g_.width.dilation == 1 && g_.width.kernel == g_.width.stride &&
+      (g_.width.kernel == 2 || g_.width.kernel == 4 || g_.width.kernel == 8);
   const int64_t first_inside_ = g_.height.first_inside(), end_inside_ = g_.height.end_inside();
 
   ColumnTile tile_;

@@ -63,6 +63,16 @@ struct Rooted : Sink {
   }
 };
 
+template <class Sink>
+struct AsHalves : Sink {
+  using Out = uint16_t;
+  using Sink::Sink;
+  template <class Factor>
+  POOLSMITH_INLINE auto operator()(Vec<float> windows, Factor factor) const {
+    return to_half(Sink::operator()(windows, factor));
+  }
+};
+
 // 16-bit sums of steps to the output's codes. Even and odd lanes take turns as floats in the
 // 32-bit lanes that they already share, so that nothing is widened or packed across lanes.
 struct CodeMean : Dividing<float> {

@@ -107,8 +107,11 @@ bool rolls_in_float32(const PoolJob& job) {
   const bool is_l2 = job.x.type == DType::kFloat && job.y.type == DType::kFloat &&
                      job.power.exponent == 2 && job.root.is_square_root() &&
                      job.with_input == WithInput::kNothing;
-  return has_rolling_window(job) && suits_float32(job) && !is_byte(job.x.type) &&
-         job.kind != PoolKind::kMin && (job.power.is_identity() || is_l2);
+  const bool stays_half =
+      job.x.type == DType::kHalf && job.y.type == DType::kHalf && job.root.is_identity();
+  return has_rolling_window(job) && suits_float32(job) &&
+         (job.x.type == DType::kFloat || stays_half) && job.kind != PoolKind::kMin &&
+         (job.power.is_identity() || is_l2);
 }
 
 // Even in the window with the fewest cells, which is in a corner.
@@ -155,6 +158,7 @@ constexpr Row<PoolJob> kPoolRows[] = {
     {"across_planes", has_small_planes, across_planes},
     {"rolling_u8", rolls_in_bytes, rolling_u8},
     {"rolling_f32", rolls_in_float32, rolling_f32},
+    {"slices_first", suits_slices_first, slices_first},
     {"separable_u8_max", is_byte_max, in_one_round<separable_u8_max>},
     {"separable_u8_mean", is_short_code_mean, in_one_round<separable_u8_mean>},
     {"separable_f32", is_accurate_in_float32, separable_f32},

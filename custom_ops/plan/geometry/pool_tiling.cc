@@ -6,6 +6,7 @@ namespace {
 constexpr int64_t kRowBytes = 8 << 10;     // Long enough for the hardware prefetcher to get going.
 constexpr int64_t kStripBytes = 6 << 10;   // A strip and its ladder share L1 with the streams.
 constexpr int64_t kBandBytes = 192 << 10;  // A band and its input share L2.
+constexpr int64_t kSmallPlaneBytes = 20 << 10;
 constexpr int64_t kMaxBandRows = 1024;
 
 }  // namespace
@@ -46,6 +47,9 @@ PoolTiling::PoolTiling(const PoolGeometry& geometry, int64_t element_size, int64
   const int64_t room =
       std::clamp<int64_t>(kBandBytes / pitch_bytes, std::min<int64_t>(shared, 64), kMaxBandRows);
   band_rows = std::min(std::max(strip_rows, std::min(wanted, room)), height.out);
+  // With one band for a plane, its spans and divisors serve every plane.
+  if (!height.is_untouched() && height.out <= kSmallPlaneBytes / pitch_bytes)
+    band_rows = height.out;
   bands = ceil_div(height.out, band_rows);
   band_input_rows = std::min((band_rows - 1) * height.stride + height.extent(), height.in);
 }
