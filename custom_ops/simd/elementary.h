@@ -5,22 +5,13 @@
 #pragma once
 
 #include "simd/math.h"
+#include "simd/normal_tail.h"
 
 namespace poolsmith::POOLSMITH_TARGET::elementary {
 
 using V = Vec<float>;
 using Bits = Vec<uint32_t>;
 using Wide = Vec<double, kLanes<float>>;
-
-// first + x (second + x (...))
-template <class... Rest>
-POOLSMITH_INLINE V polynomial(V x, float first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return splat(first);
-  } else {
-    return polynomial(x, rest...) * x + first;
-  }
-}
 
 POOLSMITH_INLINE V with_sign_of(V magnitude, V x) {
   return (V)((Bits)magnitude | ((Bits)x & 0x80000000));
@@ -37,7 +28,7 @@ POOLSMITH_INLINE V floor(V x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
-// For x <= 0. From -87.7 down the exponent's bits are zero, and so is the result: a subnormal one
+// For x <= 89. From -87.7 down the exponent's bits are zero, and so is the result: a subnormal one
 // would take a hundred cycles.
 POOLSMITH_INLINE V decay(V x) { return POOLSMITH_TARGET::exp(max(splat(-88.0f), x)); }
 
@@ -56,10 +47,11 @@ POOLSMITH_INLINE V exp(V x) {
   return vanishes ? V{} : times_power_of_two(near_one, power);
 }
 
-POOLSMITH_INLINE V sigmoid(V x) {
-  const V small = decay(-abs(x));
-  return (x < 0 ? small : splat(1.0f)) / (small + 1);
-}
+// 1 + e^-x. From -88.4 down the exponent's bits are all ones, and the result is infinite.
+POOLSMITH_INLINE V logistic_divisor(V x) { return decay(-max(splat(-89.0f), x)) + 1; }
+
+POOLSMITH_INLINE V sigmoid(V x) { return 1 / logistic_divisor(x); }
+POOLSMITH_INLINE V silu(V x) { return x / logistic_divisor(x); }
 
 POOLSMITH_INLINE V tanh(V x) {
   const V size = abs(x), small = decay(-2 * size);
@@ -75,15 +67,6 @@ POOLSMITH_INLINE V softplus(V x) {
   const V square = s < 0x1p-20f ? V{} : s;
   return (x < 0 ? V{} : x) +
          s * polynomial(square * square, 2, 0.666664131f, 0.400217024f, 0.279990807f, 0.280247833f);
-}
-
-// The share of a standard normal distribution above `size` >= 0. It is 0 from 6 on, and for NaN.
-POOLSMITH_INLINE V normal_tail(V size) {
-  const auto counts = size < 6.0f;
-  const V logarithm =
-      polynomial(counts ? size : V{}, -0.693147181f, -0.797890803f, -0.318237783f, -0.0366053654f,
-                 0.00524458159f, -0.000377801324f, -9.45125085e-06f, 2.4890105e-06f);
-  return counts ? POOLSMITH_TARGET::exp(logarithm) : V{};
 }
 
 POOLSMITH_INLINE V gelu(V x) {

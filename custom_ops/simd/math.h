@@ -99,6 +99,16 @@ POOLSMITH_INLINE V divide(V a, V b, [[maybe_unused]] V reciprocal) {
   return a / b;
 }
 
+// first + x (second + x (...))
+template <class... Rest>
+POOLSMITH_INLINE Vec<float> polynomial(Vec<float> x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return polynomial(x, rest...) * x + first;
+  }
+}
+
 // Adding this leaves a small float's nearest integer, halves to even, in the low bits.
 constexpr float kRoundingShift = 0x1.8p23f;
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;

@@ -13,7 +13,8 @@ namespace maps {
 
 using V = Vec<float>;
 using elementary::erf, elementary::exp, elementary::floor, elementary::gelu, elementary::pow,
-    elementary::round, elementary::sigmoid, elementary::softplus, elementary::tanh;
+    elementary::round, elementary::sigmoid, elementary::silu, elementary::softplus,
+    elementary::tanh;
 using POOLSMITH_TARGET::abs, POOLSMITH_TARGET::log, POOLSMITH_TARGET::sqrt;
 
 POOLSMITH_INLINE V truth(Mask<V> mask) { return mask ? splat(1.0f) : V{}; }
@@ -21,7 +22,6 @@ POOLSMITH_INLINE V truth(Mask<V> mask) { return mask ? splat(1.0f) : V{}; }
 POOLSMITH_INLINE V neg(V x) { return -x; }
 POOLSMITH_INLINE V is_nan(V x) { return truth(x != x); }
 POOLSMITH_INLINE V round_to_half(V x) { return from_half(to_half(x)); }
-POOLSMITH_INLINE V silu(V x) { return x * sigmoid(x); }
 POOLSMITH_INLINE V sin(V x) { return elementary::sine<0>(x); }
 POOLSMITH_INLINE V cos(V x) { return elementary::sine<1>(x); }
 POOLSMITH_INLINE V add(V a, V b) { return a + b; }
