@@ -24,10 +24,9 @@ from poolsmith.runtime.wording import milliseconds
 
 RIVALS = ("no library", "onnxslim", "ORT transformers", "ours on that", "OpenVINO")
 HEADER = ("model", "source", "speed-up (95%)", "written as", *RIVALS, "optimize took")
-RACE_SECONDS = 6
-LEAST_TRIALS = 3
-SLOW_RUN_SECONDS = 0.4
-MOST_TRIALS = 16
+LEAST_SECONDS, MOST_SECONDS = 6, 60
+LEAST_TRIALS, MOST_TRIALS = 3, 16
+WIDEST_MARGIN = 1.06
 
 
 def measure(path: Path, scratch: Path, threads: int, *, with_peers: bool) -> tuple[str, ...]:
@@ -43,13 +42,8 @@ def measure(path: Path, scratch: Path, threads: int, *, with_peers: bool) -> tup
     if with_peers:
         contenders |= peers.contenders(path, scratch, workload)
     race = Race(contenders, lockstep=workload.is_random)
-    end = time.perf_counter() + RACE_SECONDS
-    least_trials = 2 if workload.run_seconds > SLOW_RUN_SECONDS else LEAST_TRIALS
-    race.run(
-        math.inf,
-        lambda: len(race.trials) >= least_trials and time.perf_counter() > end,
-        MOST_TRIALS,
-    )
+    started = time.perf_counter()
+    race.run(math.inf, lambda: is_enough(race, time.perf_counter() - started), MOST_TRIALS)
     return (
         path.stem,
         milliseconds(1000 * race.seconds("source")),
@@ -58,6 +52,14 @@ def measure(path: Path, scratch: Path, threads: int, *, with_peers: bool) -> tup
         *(f"{race.speedup('source', n).ratio:.2f}x" if n in contenders else "-" for n in RIVALS),
         f"{result.seconds:.0f} s",
     )
+
+
+def is_enough(race: Race, seconds: float) -> bool:
+    """Whether the speed-up is known closely, or has had all the time that it gets."""
+    if len(race.trials) < LEAST_TRIALS or seconds < LEAST_SECONDS:
+        return False
+    speedup = race.speedup("source", "ours")
+    return speedup.high < WIDEST_MARGIN * speedup.ratio or seconds > MOST_SECONDS
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> Iterator[str]:
