@@ -86,13 +86,18 @@ def xnnpack(case: Case, threads: int) -> Entry:
     if must_turn and (case.x.itemsize > 1 or case.x.ndim != 4):
         raise NotImplementedError("it pools only channels-last images")
     axis = 1 if must_turn else -1
-    x, y = (np.moveaxis(array, axis, -1) for array in (case.x, case.expected[0]))
+    # LiteRT puts an odd cell of padding at the end, and these cases at the start.
+    mirrored = (1, 2) if case.attrs.get("pads", [0])[0] else ()
+    x, y = (np.flip(np.moveaxis(a, axis, -1), mirrored) for a in (case.x, case.expected[0]))
     interpreter = Interpreter(model_content=model_of(case, x, y), num_threads=threads)
     interpreter.allocate_tensors()
     if all(node["op_name"] != "DELEGATE" for node in interpreter._get_ops_details()):
         raise NotImplementedError("its delegate leaves the node to LiteRT")
     interpreter.set_tensor(0, x)
-    return Entry(interpreter.invoke, lambda: [np.moveaxis(interpreter.get_tensor(1), -1, axis)])
+    return Entry(
+        interpreter.invoke,
+        lambda: [np.moveaxis(np.flip(interpreter.get_tensor(1), mirrored), -1, axis)],
+    )
 
 
 def floor(case: Case) -> Entry:
