@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import onnx
@@ -42,7 +42,8 @@ def contenders(path: Path, scratch: Path, workload: Workload) -> dict[str, Conte
 @contextmanager
 def _attempt(path: Path, peer: str) -> Iterator[None]:
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # Peers print warnings, and stdout is for the table.
+            yield
     except Exception as error:  # Each peer refuses in its own way.
         print(f"{path.stem}: {peer}: {error!r:.200}", file=sys.stderr)
 
