@@ -1,5 +1,6 @@
 // Runs a stage: the loops over blocks, passes and tiles, and their split over threads.
 #include <algorithm>
+#include <utility>
 
 #include "plan/scratch.h"
 #include "region/stage.h"
@@ -10,32 +11,27 @@ namespace {
 // With fewer blocks than this, the threads share out each pass instead.
 constexpr int64_t kEnoughBlocks = 8;
 
-void seek(const std::vector<Counter>& counters, int64_t* values, int64_t position) {
-  for (size_t i = counters.size(); i--;) {
-    values[i] = position ? position % counters[i].count : 0;
-    if (position) position /= counters[i].count;
-  }
-}
-
-void advance(const std::vector<Counter>& counters, int64_t* values) {
-  for (size_t i = counters.size(); i-- && ++values[i] == counters[i].count;) values[i] = 0;
-}
-
-void retreat(const std::vector<Counter>& counters, int64_t* values) {
-  for (size_t i = counters.size(); i-- && values[i]-- == 0;) values[i] = counters[i].count - 1;
-}
-
 // One task's position and working memory.
 class Worker {
  public:
   Worker(const Stage& stage, const Kernels& kernels, void* const* tensors, float* block_memory)
       : stage_(stage),
         kernels_(kernels),
-        tensors_(tensors),
         block_memory_(block_memory),
         tiles_(stage.tile_floats),
-        strips_(stage.most_streams) {
+        strips_(stage.stream_count) {
     std::copy(stage.sizes.begin(), stage.sizes.end(), extents_);
+    void* const starts[] = {nullptr, block_memory, tiles_.data(),
+                            const_cast<float*>(stage.constants.data())};
+    Strip* strip = strips_.data();
+    for (const Pass& pass : stage.passes) {
+      for (const Stream& stream : pass.streams) {
+        void* start = stream.memory == Memory::kTensor ? tensors[stream.tensor]
+                                                       : starts[static_cast<int>(stream.memory)];
+        *strip++ = {static_cast<char*>(start) + stream.offset, stream.row_stride,
+                    stream.column_stride};
+      }
+    }
   }
 
   void go_to_block(int64_t block) {
@@ -48,11 +44,12 @@ class Worker {
   }
 
   void run_tiles(const Pass& pass, int64_t first, int64_t last) {
+    if (pass.tile_count == 1)
+      return run_steps(pass, {extents_[pass.rows().loop], extents_[pass.columns().loop]});
     int64_t* const tile = counters_ + stage_.blocks.size();
     const size_t depth = pass.tiles.size();
-    const auto move_on = pass.runs_backward ? retreat : advance;
     seek(pass.tiles, tile, pass.runs_backward ? last - 1 : first);
-    for (; first < last; ++first, move_on(pass.tiles, tile)) {
+    for (; first < last; ++first) {
       const auto extent = [&](size_t i) {
         const Counter& counter = pass.tiles[i];
         return std::min(counter.piece, extents_[counter.loop] - tile[i] * counter.piece);
@@ -60,7 +57,9 @@ class Worker {
       bool is_inside = true;  // The last block may be smaller than the others.
       for (size_t i = 0; i < depth; ++i) is_inside &= extent(i) > 0;
       if (is_inside) run_steps(pass, {extent(depth - 2), extent(depth - 1)});
+      pass.runs_backward ? retreat(pass.tiles, tile) : advance(pass.tiles, tile);
     }
+    seek(pass.tiles, tile, 0);  // The next pass counts in the same places.
   }
 
   void merge(const Pass& pass) const {
@@ -72,6 +71,35 @@ class Worker {
   }
 
  private:
+  void turn(const Counter& counter, int64_t& value, int64_t to) {
+    const int64_t turns = to - std::exchange(value, to);
+    for (const auto [stream, bytes] : counter.strides) {
+      void*& data = strips_.data()[stream].data;
+      data = static_cast<char*>(data) + turns * bytes;
+    }
+  }
+
+  void seek(const std::vector<Counter>& counters, int64_t* values, int64_t position) {
+    for (size_t i = counters.size(); i--;) {
+      turn(counters[i], values[i], position ? position % counters[i].count : 0);
+      if (position) position /= counters[i].count;
+    }
+  }
+
+  void advance(const std::vector<Counter>& counters, int64_t* values) {
+    for (size_t i = counters.size(); i--;) {
+      if (values[i] + 1 < counters[i].count) return turn(counters[i], values[i], values[i] + 1);
+      turn(counters[i], values[i], 0);
+    }
+  }
+
+  void retreat(const std::vector<Counter>& counters, int64_t* values) {
+    for (size_t i = counters.size(); i--;) {
+      if (values[i] > 0) return turn(counters[i], values[i], values[i] - 1);
+      turn(counters[i], values[i], counters[i].count - 1);
+    }
+  }
+
   void measure_block() {
     const int64_t* value = counters_;
     for (const Counter& counter : stage_.blocks) {
@@ -81,17 +109,7 @@ class Worker {
   }
 
   void run_steps(const Pass& pass, Extent extent) const {
-    void* const starts[] = {nullptr, block_memory_, tiles_.data(),
-                            const_cast<float*>(stage_.constants.data())};
-    Strip* const strips = strips_.data();
-    Strip* strip = strips;
-    for (const Stream& stream : pass.streams) {
-      void* start = stream.memory == Memory::kTensor ? tensors_[stream.tensor]
-                                                     : starts[static_cast<int>(stream.memory)];
-      int64_t bytes = stream.offset;
-      for (const Stream::Term& term : stream.terms) bytes += counters_[term.counter] * term.bytes;
-      *strip++ = {static_cast<char*>(start) + bytes, stream.row_stride, stream.column_stride};
-    }
+    const Strip* const strips = strips_.data() + pass.first_stream;
     for (const Step& step : pass.steps) {
       const Strip &y = strips[step.result], &x = strips[step.operands[0]];
       if (step.kind == Step::kMap) {
@@ -112,11 +130,10 @@ class Worker {
 
   const Stage& stage_;
   const Kernels& kernels_;
-  void* const* tensors_;
   float* block_memory_;
   const Scratch<float> tiles_;
   const Scratch<Strip> strips_;
-  int64_t counters_[2 * kMaxLoops + 2], extents_[kMaxLoops + 1];
+  int64_t counters_[2 * kMaxLoops + 2] = {}, extents_[kMaxLoops + 1];
 };
 
 int64_t work_of(const Pass& pass) { return pass.elements * ceil_div(pass.steps.size(), 2); }

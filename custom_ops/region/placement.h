@@ -15,6 +15,7 @@ struct Placement {
   LoopSet space;              // The loops that it varies with.
   int level = 0;              // How many reductions, one after another, it waits for.
   int when = kNever;          // The level of the first pass that needs it.
+  int reads = 0;              // How many steps have yet to read it.
   bool is_reused = false;     // By a pass of a later level.
   bool is_broadcast = false;  // By a pass over a larger space.
 };
@@ -46,6 +47,7 @@ inline std::vector<Placement> place(const Nodes& nodes, const Loops& loops) {
       const bool is_sink = ends_in_memory(nodes[self]);
       const bool is_broadcast = !is_sink && x.space != reader.space;
       const int when = is_sink || is_broadcast ? x.level : reader.when;
+      ++x.reads;
       x.is_broadcast |= is_broadcast;
       x.is_reused |= x.when != kNever && x.when != when;
       x.when = std::min(x.when, when);

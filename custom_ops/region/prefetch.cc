@@ -11,8 +11,9 @@ namespace poolsmith::region {
 namespace {
 
 bool has_same_tiles(const Pass& a, const Pass& b) {
-  return std::equal(a.tiles.begin(), a.tiles.end(), b.tiles.begin(), b.tiles.end(),
-                    [](Counter x, Counter y) { return x.loop == y.loop && x.piece == y.piece; });
+  return std::equal(
+      a.tiles.begin(), a.tiles.end(), b.tiles.begin(), b.tiles.end(),
+      [](const Counter& x, const Counter& y) { return x.loop == y.loop && x.piece == y.piece; });
 }
 
 // Adds the float32 tensors that fill the pass's tiles, as they are one turn of `counter` later.
@@ -32,8 +33,12 @@ void add_next_tiles(const Pass& pass, int counter, std::vector<Stream>& found) {
   }
 }
 
-// The longest steps get theirs first.
+// The longest steps get theirs first. A tensor that follows fewer loops, such as a mask, is read
+// again and again, and so needs it least.
 void hand_out(std::vector<Stream> streams, const std::vector<Pass*>& passes) {
+  std::stable_sort(streams.begin(), streams.end(), [](const Stream& a, const Stream& b) {
+    return a.terms.size() > b.terms.size();
+  });
   for (const bool is_cheap : {false, true}) {
     for (Pass* pass : passes) {
       for (Step& step : pass->steps) {

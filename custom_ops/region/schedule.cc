@@ -42,6 +42,21 @@ int64_t allocate_tiles(Pass& pass) {
   return holders.size() * floats;
 }
 
+// A counter then moves only the streams that follow it, which most do not.
+void tie_streams_to_counters(Stage& stage) {
+  const int blocks = stage.blocks.size();
+  for (Pass& pass : stage.passes) {
+    pass.first_stream = stage.stream_count;
+    for (const Stream& stream : pass.streams) {
+      for (const auto [counter, bytes] : stream.terms) {
+        Counter& own = counter < blocks ? stage.blocks[counter] : pass.tiles[counter - blocks];
+        own.strides.push_back({stage.stream_count, bytes});
+      }
+      ++stage.stream_count;
+    }
+  }
+}
+
 class Scheduler {
  public:
   Scheduler(const Nodes& nodes, const Loops& loops)
@@ -61,15 +76,14 @@ class Scheduler {
     // Within a level, a smaller space goes first: the larger ones broadcast its values.
     std::map<std::tuple<int, int, LoopSet>, std::vector<int>> sinks;
     for (int node : live) {
-      if (!ends_in_memory(nodes_[node]) && !house_intermediate(node)) continue;
+      if (!ends_in_memory(nodes_[node]) && !is_stored(node)) continue;
       const Placement& x = places_[ends_in_memory(nodes_[node]) ? operand(node) : node];
       const int level = ends_in_memory(nodes_[node]) ? x.level : x.when;
       sinks[{level, __builtin_popcountll(x.space), x.space}].push_back(node);
     }
     for (const auto& [key, nodes] : sinks) add_pass(std::get<0>(key), std::get<2>(key), nodes);
     add_prefetches(stage_);
-    for (const Pass& pass : stage_.passes)
-      stage_.most_streams = std::max(stage_.most_streams, pass.streams.size());
+    tie_streams_to_counters(stage_);
     return std::move(stage_);
   }
 
@@ -144,13 +158,23 @@ class Scheduler {
     homes_[in_place ? x : node] = tensor_of(node);
   }
 
-  // Whether the value is stored for other passes.
-  bool house_intermediate(int node) {
+  // Whether the value is kept for other passes.
+  bool is_stored(int node) const {
     const Placement& own = places_[node];
-    if (!is_computed(node) || !(own.is_broadcast || (own.is_reused && !is_recomputed(node))))
-      return false;
-    if (!homes_[node]) homes_[node] = block_buffer(own.space);
-    return true;
+    return is_computed(node) && (own.is_broadcast || (own.is_reused && !is_recomputed(node)));
+  }
+
+  // The last reader of a stored value writes over it, so that a block takes less of the cache.
+  // Where a block has several tiles, a temporary is better off in a tile of its own.
+  void house_intermediate(int node) {
+    const bool needs_home = !homes_[node] && (is_stored(node) || pass_.tile_count == 1);
+    for (size_t index = 0; index < nodes_[node].operands.size(); ++index) {
+      const int x = operand(node, index);
+      const bool is_vacant = --places_[x].reads == 0 && is_computed(x) && !places_[x].is_broadcast;
+      if (needs_home && is_vacant && homes_[x] && homes_[x]->start.memory == Memory::kBlock)
+        homes_[node] = homes_[x];
+    }
+    if (!homes_[node] && is_stored(node)) homes_[node] = block_buffer(places_[node].space);
   }
 
   // In a block beyond the cache, one cheap step on an input beats a round trip to memory.
@@ -185,6 +209,7 @@ class Scheduler {
 
     for (int node : sinks) {
       const int x = read(ends_in_memory(nodes_[node]) ? operand(node) : node);
+      if (ends_in_memory(nodes_[node])) --places_[operand(node)].reads;
       if (nodes_[node].op == Op::kFold && !variance_beside(node, sinks)) add_fold(node, x);
       if (nodes_[node].op == Op::kOutput && homes_[node])
         add_step({Step::kMove, 0, stream_to(*homes_[node]), {x}});
@@ -229,6 +254,7 @@ class Scheduler {
     std::vector<int> operands;
     for (size_t index = 0; index < nodes_[node].operands.size(); ++index)
       operands.push_back(read(operand(node, index)));
+    house_intermediate(node);
     const Step::Kind kind = nodes_[node].op == Op::kMap ? Step::kMap : Step::kMove;
     const int result = home ? stream_to(*home) : temporary();
     return streams_[node] = add_step({kind, nodes_[node].primitive, result, operands});
@@ -286,7 +312,7 @@ class Scheduler {
 
   const Nodes& nodes_;
   const Loops& loops_;
-  const std::vector<Placement> places_;
+  std::vector<Placement> places_;
   std::vector<std::optional<Home>> homes_;
   Sizes block_;
   Stage stage_;

@@ -13,10 +13,17 @@ namespace poolsmith::region {
 
 enum class Memory { kTensor, kBlock, kTile, kConstants };
 
+// How far a stream moves in one turn of a counter. Here streams are numbered through all passes.
+struct Stride {
+  int stream;
+  int64_t bytes;
+};
+
 // A loop, taken in pieces. Counters of blocks come first, then those of the pass's tiles.
 struct Counter {
   int loop;
   int64_t piece, count;
+  std::vector<Stride> strides = {};
 };
 
 // Where a step finds one value, for any block and tile.
@@ -58,6 +65,7 @@ struct Pass {
   int64_t tile_count = 1, elements = 1;
   bool runs_backward = false;  // From the last tile to the first.
   std::vector<Stream> streams;
+  int first_stream = 0;
   std::vector<Step> steps;
   std::vector<Merge> merges;
 
@@ -72,7 +80,7 @@ struct Stage {
   std::vector<Pass> passes;
   std::vector<float> constants;
   int64_t block_floats = 0, tile_floats = 0;
-  size_t most_streams = 0;
+  int stream_count = 0;
 };
 
 Stage schedule(const Nodes& nodes, const Loops& loops);

@@ -7,8 +7,8 @@ namespace {
 
 // A few tiles share L1, and each step has enough work to hide its call.
 constexpr int64_t kTile = 4096;
-// Of one that may be as small as we like.
-constexpr int64_t kBlock = 3072;
+// Of one that may be as small as we like. Two inputs, an output and a value between fill 32 KB.
+constexpr int64_t kBlock = 2048;
 // The hardware prefetches only along runs of about this many floats.
 constexpr int64_t kLongRun = 256;
 constexpr int64_t kWidestVector = 16;

@@ -142,6 +142,23 @@ def test_an_input_that_is_still_needed_survives_being_written_over(statements):
     assert_same_in_place(["input 0 1", *statements], [x])
 
 
+@pytest.mark.parametrize("shape", [(37, 100), (3, 5000), (2, 140_000)])
+@pytest.mark.parametrize(
+    "readers",
+    [
+        ["sub 1 2", "reduce_mean 3 1", "mul 3 4", "output 5 1"],
+        ["sub 1 2", "reduce_mean 3 1", "mul_add 3 4 1", "output 5 1"],
+        ["sub 1 2", "abs 3", "reduce_mean 4 1", "sub 1 5", "abs 6", "output 7 1"],
+        ["sub 1 2", "neg 3", "output 4 1", "output 1 10"],
+        ["tanh 2", "sub 0 3", "reduce_mean 4 1", "add 3 5", "mul_add 4 6 3", "output 7 1"],
+    ],
+)
+def test_a_stored_value_survives_until_its_last_reader(readers, shape):
+    statements = ["input 0 1", "tanh 0", "reduce_max 1 1", *readers]
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert_near(native(statements, x), reference(statements, x))
+
+
 @pytest.mark.parametrize("isa", instruction_sets())
 @pytest.mark.parametrize("name", FOLDS)
 def test_each_fold_along_and_across_rows_with_ties_and_special_values(name, isa):
