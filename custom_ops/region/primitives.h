@@ -7,40 +7,44 @@
 #include "plan/tensor.h"
 
 // X(name, operands, whether computing it again costs less than storing it)
-#define POOLSMITH_MAPS(X)    \
-  X(neg, 1, true)            \
-  X(abs, 1, true)            \
-  X(floor, 1, true)          \
-  X(round, 1, true)          \
-  X(is_nan, 1, true)         \
-  X(round_to_half, 1, true)  \
-  X(sqrt, 1, false)          \
-  X(exp, 1, false)           \
-  X(log, 1, false)           \
-  X(tanh, 1, false)          \
-  X(sigmoid, 1, false)       \
-  X(silu, 1, false)          \
-  X(softplus, 1, false)      \
-  X(erf, 1, false)           \
-  X(gelu, 1, false)          \
-  X(sin, 1, false)           \
-  X(cos, 1, false)           \
-  X(add, 2, true)            \
-  X(sub, 2, true)            \
-  X(mul, 2, true)            \
-  X(div, 2, false)           \
-  X(max, 2, true)            \
-  X(min, 2, true)            \
-  X(pow, 2, false)           \
-  X(prelu, 2, true)          \
-  X(less, 2, true)           \
-  X(less_or_equal, 2, true)  \
-  X(equal, 2, true)          \
-  X(replace_nan, 2, true)    \
-  X(exp_from_peak, 2, false) \
-  X(where, 3, true)          \
-  X(mul_add, 3, true)        \
-  X(sub_mul, 3, true)
+#define POOLSMITH_MAPS(X)     \
+  X(neg, 1, true)             \
+  X(abs, 1, true)             \
+  X(floor, 1, true)           \
+  X(round, 1, true)           \
+  X(is_nan, 1, true)          \
+  X(round_to_half, 1, true)   \
+  X(sqrt, 1, false)           \
+  X(exp, 1, false)            \
+  X(log, 1, false)            \
+  X(tanh, 1, false)           \
+  X(sigmoid, 1, false)        \
+  X(silu, 1, false)           \
+  X(softplus, 1, false)       \
+  X(erf, 1, false)            \
+  X(gelu, 1, false)           \
+  X(sin, 1, false)            \
+  X(cos, 1, false)            \
+  X(add, 2, true)             \
+  X(sub, 2, true)             \
+  X(mul, 2, true)             \
+  X(div, 2, false)            \
+  X(max, 2, true)             \
+  X(min, 2, true)             \
+  X(pow, 2, false)            \
+  X(prelu, 2, true)           \
+  X(less, 2, true)            \
+  X(less_or_equal, 2, true)   \
+  X(equal, 2, true)           \
+  X(replace_nan, 2, true)     \
+  X(exp_from_peak, 2, false)  \
+  X(where, 3, true)           \
+  X(mul_add, 3, true)         \
+  X(sub_mul, 3, true)         \
+  X(add_add, 3, true)         \
+  X(mul_mul, 3, true)         \
+  X(mul_replace_nan, 3, true) \
+  X(add_gelu, 2, false)
 
 // X(name, the result over no cells, whether the result is an index)
 #define POOLSMITH_FOLDS(X)                 \

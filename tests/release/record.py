@@ -3,7 +3,7 @@
     python -m tests.release.record [NAME]
 
 It writes to a folder named after the version, and never over a file. With NAME it records, under
-that name, only the operators that no recording has yet.
+that name, the regions and only those operators that no recording has yet.
 """
 
 import re
@@ -129,6 +129,8 @@ def converted_regions():
     last += ["ReduceL2(a, axes)", "InstanceNormalization(a, c, c)"]
     calls += [f"t = {call} u = Cast<to = 1>(t) y = Neg(u)" for call in last]
     calls += ["s = Sigmoid(a) y = Mul(a, s)", "p = IsNaN(a) y = Where(p, low, a)"]
+    calls += [f"t = {op}(a, w) y = {op}(t, a)" for op in ("Add", "Mul")]
+    calls += ["t = Add(a, w) y = Gelu(t)", "t = Mul(a, w) p = IsNaN(t) y = Where(p, low, t)"]
     names = re.compile(r"\b([a-z])\b(?! = \d)")
 
     def apart(index, body):
@@ -153,7 +155,7 @@ def main(stem=None):
         for opset in (13, 21)
         if operators
     }
-    recordings["regions"] = converted_regions()
+    recordings[f"{stem}_regions" if stem else "regions"] = converted_regions()
     if not stem:
         recordings["ssim"] = optimized_ssim()
     for name, (model, feed, expected) in recordings.items():

@@ -39,6 +39,10 @@ POOLSMITH_INLINE V exp_from_peak(V x, V peak) { return elementary::decay(x - pea
 POOLSMITH_INLINE V where(V condition, V a, V b) { return condition != 0 ? a : b; }
 POOLSMITH_INLINE V mul_add(V a, V b, V c) { return a * b + c; }
 POOLSMITH_INLINE V sub_mul(V a, V b, V c) { return (a - b) * c; }
+POOLSMITH_INLINE V add_add(V a, V b, V c) { return a + b + c; }
+POOLSMITH_INLINE V mul_mul(V a, V b, V c) { return a * b * c; }
+POOLSMITH_INLINE V mul_replace_nan(V a, V b, V other) { return replace_nan(a * b, other); }
+POOLSMITH_INLINE V add_gelu(V a, V b) { return gelu(a + b); }
 
 }  // namespace maps
 

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from poolsmith.operators.regions.primitives import FOLDS, MAPS
+from poolsmith.operators.regions.primitives import FOLDS, MAPS, PAIRS
 from tests.kernels.checking import instruction_sets
 from tests.kernels.regions.running import native, reference
 
@@ -62,14 +62,24 @@ def test_special_values(name, isa):
     arrays = np.array(list(product(SPECIALS, repeat=MAPS[name][0])), np.float32).T
     if name == "exp_from_peak":
         arrays = arrays[:, ~(arrays[0] > arrays[1])]
-    if name in ("mul_add", "sub_mul"):  # Whether the first step can overflow depends on the CPU.
+    if name in map("_".join, PAIRS):  # The reference's first step never leaves its range.
         arrays = arrays[:, (np.abs(arrays) != np.float32(3e38)).all(axis=0)]
         arrays = arrays[:, (arrays != np.float32(1e-40)).all(axis=0)]
     arrays = [array.copy() for array in arrays]
     (got,), (want,) = native(calling(name), *arrays, isa=isa), reference(calling(name), *arrays)
     np.testing.assert_allclose(
-        got, want.astype(np.float32), rtol=1e-5, atol=2e-7 if name == "gelu" else 1e-35
+        got, want.astype(np.float32), rtol=1e-5, atol=2e-7 if "gelu" in name else 1e-35
     )
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize(("first", "second"), [pair for pair in PAIRS if pair != ("mul", "add")])
+def test_a_pair_that_is_no_fma_gives_what_its_two_steps_do(first, second, isa):
+    pair = f"{first}_{second}"
+    a, b, *others = np.array(list(product(SPECIALS, repeat=MAPS[pair][0])), np.float32).T.copy()
+    (between,) = native(calling(first), a, b, isa=isa)
+    (want,) = native(calling(second), between, *others, isa=isa)
+    np.testing.assert_array_equal(native(calling(pair), a, b, *others, isa=isa)[0], want)
 
 
 def test_the_reference_of_erf_is_that_of_the_standard_library():

@@ -27,16 +27,20 @@ def model(body, inputs=TOKENS, **options):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("a = Add(x, b) y = Gelu(a)", {"add", "gelu"}),
+        ("a = Add(x, b) y = Gelu(a)", {"add_gelu"}),
         ("d = Div(x, root) e = Erf(d) f = Add(e, one) g = Mul(x, f) y = Mul(g, half)", {"gelu"}),
         ("d = Div(x, root) e = Erf(d) f = Add(one, e) g = Mul(half, f) y = Mul(x, g)", {"gelu"}),
         (
             "d = Div(root, x) e = Erf(d) f = Add(e, one) g = Mul(x, f) y = Mul(g, half)",
-            {"div", "erf", "add", "mul"},
+            {"div", "erf", "add", "mul_mul"},
         ),
         ("s = Sigmoid(x) y = Mul(s, x)", {"silu"}),
         ("n = IsNaN(x) y = Where(n, zero, x)", {"replace_nan"}),
         ("m = Mul(x, b) y = Add(one, m)", {"mul_add"}),
+        ("a = Add(x, b) y = Add(one, a)", {"add_add"}),
+        ("m = Mul(x, b) n = IsNaN(m) y = Where(n, zero, m)", {"mul_replace_nan"}),
+        ("m = Mul(x, b) n = IsNaN(x) y = Where(n, m, x)", {"mul", "replace_nan"}),
+        ("a = Add(x, b) g = Gelu(a) y = Div(g, a)", {"add", "gelu", "div"}),
     ],
 )
 def test_common_spellings_become_one_primitive(body, expected):

@@ -72,10 +72,26 @@ MAPS: dict[str, tuple[int, Callable[..., Array]]] = {
     "replace_nan": (2, lambda x, other: _where(np.isnan(x), other, x)),
     "exp_from_peak": (2, lambda x, peak: np.exp(x - peak)),
     "where": (3, _where),
-    "mul_add": (3, lambda a, b, c: a * b + c),
-    "sub_mul": (3, lambda a, b, c: (a - b) * c),
 }
 """Elementwise, with NumPy's broadcasting: the number of operands, and the function."""
+
+PAIRS = (
+    ("mul", "add"),
+    ("sub", "mul"),
+    ("add", "add"),
+    ("mul", "mul"),
+    ("mul", "replace_nan"),
+    ("add", "gelu"),
+)
+"""The map `first_second` gives the result of `first` to `second`, as its first operand."""
+
+
+def _composed(first: str, second: str) -> tuple[int, Callable[..., Array]]:
+    (count, inner), (others, outer) = MAPS[first], MAPS[second]
+    return count + others - 1, lambda *xs: outer(inner(*xs[:count]), *xs[count:])
+
+
+MAPS |= {"_".join(pair): _composed(*pair) for pair in PAIRS}
 
 
 def _mean(x: Array, axes: Axes) -> Array:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
+from poolsmith.operators.regions.primitives import PAIRS
 from poolsmith.rewrite.regions.terms import Term, term
 
 
@@ -29,10 +31,11 @@ def simplified(t: Term) -> Term:
 
 
 def fused(t: Term, read_once: set[Term]) -> Term:
-    """Two cheap steps as one, which saves a trip through L1."""
-    for first, other in _either_order(t) if t.name in ("add", "mul") else ():
-        if first in read_once and (first.name, t.name) in (("mul", "add"), ("sub", "mul")):
-            return term(f"{first.name}_{t.name}", *first.operands, other)
+    """Two steps as one, which saves a trip through L1."""
+    orders = [*_either_order(t)] if t.name in ("add", "mul") else [t.operands]
+    for (first, second), operands in product(PAIRS, orders):
+        if t.name == second and operands[0].name == first and operands[0] in read_once:
+            return term(f"{first}_{second}", *operands[0].operands, *operands[1:])
     return t
 
 
