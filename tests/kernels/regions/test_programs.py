@@ -151,6 +151,7 @@ def test_an_input_that_is_still_needed_survives_being_written_over(statements):
         ["sub 1 2", "abs 3", "reduce_mean 4 1", "sub 1 5", "abs 6", "output 7 1"],
         ["sub 1 2", "neg 3", "output 4 1", "output 1 10"],
         ["tanh 2", "sub 0 3", "reduce_mean 4 1", "add 3 5", "mul_add 4 6 3", "output 7 1"],
+        ["tanh 2", "mul 0 3", "abs 4", "output 5 1"],
     ],
 )
 def test_a_stored_value_survives_until_its_last_reader(readers, shape):
