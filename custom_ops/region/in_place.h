@@ -11,19 +11,19 @@ namespace poolsmith::region {
 using InputSet = std::bitset<kMaxInputs>;
 
 // For each output, the inputs that lie in memory as it does, and that no step reads after it is
-// written. Each tile then overwrites only cells that it has done with.
+// first written. Each tile then overwrites only cells that it has done with.
 inline std::vector<InputSet> overwritable_inputs(const Nodes& nodes, const Loops& loops,
                                                  const Stage& stage) {
   int last_use[kMaxInputs + kMaxOutputs] = {}, written_at[kMaxInputs + kMaxOutputs] = {}, now = 0;
   for (const Pass& pass : stage.passes) {
-    const auto note = [&](int* times, int index) {
-      const Stream& stream = pass.streams[index];
-      if (stream.memory == Memory::kTensor) times[stream.tensor] = now;
-    };
     for (const Step& step : pass.steps) {
       ++now;
-      for (int operand : step.operands) note(last_use, operand);
-      note(written_at, step.result);
+      for (int operand : step.operands) {
+        const Stream& x = pass.streams[operand];
+        if (x.memory == Memory::kTensor) last_use[x.tensor] = now;
+      }
+      const Stream& y = pass.streams[step.result];
+      if (y.memory == Memory::kTensor && !written_at[y.tensor]) written_at[y.tensor] = now;
     }
   }
 

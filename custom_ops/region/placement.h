@@ -56,4 +56,17 @@ inline std::vector<Placement> place(const Nodes& nodes, const Loops& loops) {
   return all;
 }
 
+// Whether every reader of `x` is `y`, or a value that `y` waits for.
+inline bool is_read_only_for(const Nodes& nodes, const std::vector<Placement>& all, int x, int y) {
+  std::vector<bool> leads_to_y(nodes.size());
+  leads_to_y[y] = true;
+  for (size_t self = nodes.size(); self--;) {
+    for (int operand : nodes[self].operands) {
+      if (leads_to_y[self]) leads_to_y[operand] = true;
+      if (!leads_to_y[self] && all[self].when != kNever && all[operand].source == x) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace poolsmith::region

@@ -56,7 +56,7 @@ void let_maps_prefetch(Stage& stage) {
   const auto is_smaller = [](const Pass& a, const Pass& b) { return a.elements < b.elements; };
   const Pass& largest = *std::max_element(stage.passes.begin(), stage.passes.end(), is_smaller);
   const int blocks = stage.blocks.size();
-  if (blocks && largest.elements <= kCachedBlock / 4) {
+  if (blocks && largest.elements <= kSmallBlock) {
     std::vector<Stream> streams;
     std::vector<Pass*> passes;
     for (Pass& pass : stage.passes) {

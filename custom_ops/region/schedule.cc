@@ -156,6 +156,7 @@ class Scheduler {
     const bool in_place =
         own.type == DType::kFloat && is_contiguous && is_computed(x) && !homes_[x];
     homes_[in_place ? x : node] = tensor_of(node);
+    if (in_place) guests_.try_emplace(x);
   }
 
   // Whether the value is kept for other passes.
@@ -164,17 +165,37 @@ class Scheduler {
     return is_computed(node) && (own.is_broadcast || (own.is_reused && !is_recomputed(node)));
   }
 
-  // The last reader of a stored value writes over it, so that a block takes less of the cache.
-  // Where a block has several tiles, a temporary is better off in a tile of its own.
+  // The less memory a block touches, the more of it stays in cache.
   void house_intermediate(int node) {
-    const bool needs_home = !homes_[node] && (is_stored(node) || pass_.tile_count == 1);
+    std::optional<Home> vacated;
     for (size_t index = 0; index < nodes_[node].operands.size(); ++index) {
       const int x = operand(node, index);
-      const bool is_vacant = --places_[x].reads == 0 && is_computed(x) && !places_[x].is_broadcast;
-      if (needs_home && is_vacant && homes_[x] && homes_[x]->start.memory == Memory::kBlock)
-        homes_[node] = homes_[x];
+      const bool is_done = --places_[x].reads == 0 && is_computed(x) && !places_[x].is_broadcast;
+      if (is_done && homes_[x] && homes_[x]->start.memory == Memory::kBlock) vacated = homes_[x];
     }
-    if (!homes_[node] && is_stored(node)) homes_[node] = block_buffer(places_[node].space);
+    // Where a block has several tiles, a temporary is better off in a tile of its own.
+    if (homes_[node] || (!is_stored(node) && pass_.tile_count > 1)) return;
+    homes_[node] = vacated;
+    if (!homes_[node] && is_stored(node)) homes_[node] = borrow_output(node);
+    if (!homes_[node] && is_stored(node)) homes_[node] = block_buffer(space_);
+  }
+
+  // A large value can wait in the output that it leads to. That may be an input's memory too, so
+  // the inputs must have been read.
+  std::optional<Home> borrow_output(int node) {
+    if (pass_.elements <= kSmallBlock || places_[node].is_broadcast) return std::nullopt;
+    for (size_t x = 0; x < nodes_.size(); ++x) {
+      if (nodes_[x].op == Op::kInput && places_[x].space == space_ && places_[x].reads > 0)
+        return std::nullopt;
+    }
+    for (auto& [y, guest] : guests_) {
+      const bool is_free = !guest || places_[*guest].reads == 0;
+      if (is_free && places_[y].space == space_ && is_read_only_for(nodes_, places_, node, y)) {
+        guest = node;
+        return homes_[y];
+      }
+    }
+    return std::nullopt;
   }
 
   // In a block beyond the cache, one cheap step on an input beats a round trip to memory.
@@ -314,6 +335,8 @@ class Scheduler {
   const Loops& loops_;
   std::vector<Placement> places_;
   std::vector<std::optional<Home>> homes_;
+  // For each value that is computed in an output, the last one that waited there.
+  std::map<int, std::optional<int>> guests_;
   Sizes block_;
   Stage stage_;
   int large_passes_ = 0;

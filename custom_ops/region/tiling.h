@@ -7,6 +7,8 @@ namespace poolsmith::region {
 
 // A block of more elements than this does not stay in L2 from one pass to the next.
 constexpr int64_t kCachedBlock = 128 << 10;
+// Up to this size, it leaves room there for the next block, and for copies of itself.
+constexpr int64_t kSmallBlock = kCachedBlock / 4;
 
 int64_t elements_in(LoopSet set, const Sizes& sizes);
 

@@ -135,6 +135,7 @@ def test_random_programs_may_write_over_their_inputs(rng):
         ["transpose 0 1 0", "add 0 1", "output 2 1"],
         ["neg 0", "abs 0", "output 1 1", "output 2 1"],
         ["tanh 0", "reduce_mean 1 0 1", "sub 0 2", "output 1 1", "output 3 1"],
+        ["abs 0", "tanh 1", "reduce_mean 2 0 1", "mul_add 2 3 1", "output 4 1"],
     ],
 )
 def test_an_input_that_is_still_needed_survives_being_written_over(statements):
@@ -152,12 +153,15 @@ def test_an_input_that_is_still_needed_survives_being_written_over(statements):
         ["sub 1 2", "neg 3", "output 4 1", "output 1 10"],
         ["tanh 2", "sub 0 3", "reduce_mean 4 1", "add 3 5", "mul_add 4 6 3", "output 7 1"],
         ["tanh 2", "mul 0 3", "abs 4", "output 5 1"],
+        ["sub 1 2", "reduce_mean 3 1", "sub 1 4", "output 3 1", "output 5 1"],
+        ["sub 1 2", "sin 3", "reduce_mean 4 1", "mul_add 1 4 5", "output 6 1"],
     ],
 )
 def test_a_stored_value_survives_until_its_last_reader(readers, shape):
     statements = ["input 0 1", "tanh 0", "reduce_max 1 1", *readers]
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     assert_near(native(statements, x), reference(statements, x))
+    assert_same_in_place(statements, [x])
 
 
 @pytest.mark.parametrize("isa", instruction_sets())
