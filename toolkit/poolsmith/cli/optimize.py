@@ -140,7 +140,8 @@ def _site_table(result: "OptimizeResult") -> list[str]:
 
 def _closing(result: "OptimizeResult", output: str) -> Iterator[str]:
     yield ""
-    if result.verification is not None:
+    if result.verification is not None and result.verification.notes:
+        yield "From verifying the source (A) against the result (B):"
         yield from (f"note: {note}" for note in result.verification.notes)
     wrote = f"Wrote {destination(output)}"
     if not result.changed:
