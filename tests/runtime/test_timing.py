@@ -55,6 +55,25 @@ def test_no_model_always_follows_the_one_that_empties_the_caches(machine):
     assert race.speedup("a", "b").low < 1 < race.speedup("a", "b").high
 
 
+@pytest.mark.parametrize(("before", "after"), [(0.3, 0.2), (0.6, 0.3), (3.0, 2.0)])
+def test_the_runs_that_allocate_are_not_timed(machine, before, after):
+    def allocating(seconds):
+        def start():
+            page_faults = iter([0.5, 0.5])
+
+            def run():
+                machine.now += seconds + next(page_faults, 0)
+
+            return run
+
+        return start
+
+    race = Race({"a": allocating(before), "b": allocating(after)})
+    race.run(math.inf, lambda: True, 2)
+    assert (race.seconds("a"), race.seconds("b")) == pytest.approx((before, after))
+    assert race.speedup("a", "b").ratio == pytest.approx(before / after)
+
+
 def test_a_race_ends_by_its_deadline_but_takes_two_trials(machine):
     race = race_of(machine, 1)
     race.run(3.0, lambda: False, 100)

@@ -114,10 +114,10 @@ class Race:
     def _warm_up(self, runner: Runner) -> float:
         """onnxruntime plans its memory on the first run, and allocates by that plan on the next.
 
-        A slow run hides that cost, so it is warmed only once.
+        Both touch fresh pages, which on a virtual machine can take longer than the run itself.
         """
-        first = self._time(runner)
-        return first if first > _SLOW_RUN_SECONDS and not self.lockstep else self._time(runner)
+        runner()
+        return self._time(runner)
 
     def _turn(self, runner: Runner, expected: float) -> float:
         """A short run is repeated, since its first finds the caches full of the other model."""
