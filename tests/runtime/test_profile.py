@@ -1,7 +1,11 @@
+import itertools
+import time
+
 import numpy as np
 
 from poolsmith.graph import load_model
 from poolsmith.runtime.profile import profile
+from poolsmith.runtime.sessions import ort
 from tests.graph.builders import parse
 
 
@@ -39,6 +43,14 @@ def test_a_fusion_with_a_new_name_is_credited_to_its_last_node():
     )
     fused = [step.origin for step in steps if step.op == "SkipLayerNormalization"]
     assert fused == ["first", "y"]
+
+
+def test_a_slow_model_runs_once_more_than_the_two_runs_that_allocate(monkeypatch):
+    runs, run = [], ort.InferenceSession.run
+    monkeypatch.setattr(ort.InferenceSession, "run", lambda *args: runs.append(run(*args)) or [])
+    monkeypatch.setattr(time, "perf_counter", itertools.count(step=10).__next__)
+    steps_of("g (float[4] x) => (float[4] y) { y = Sin(x) }", x=np.ones(4, np.float32))
+    assert len(runs) == 3
 
 
 def test_a_branch_is_counted_once():

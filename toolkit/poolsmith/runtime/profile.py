@@ -30,8 +30,8 @@ CONVERSIONS = {
 }
 """What onnxruntime puts in between nodes that want other layouts or types."""
 
-# Enough runs, and after how many seconds. The first two allocate, which a slow model hides.
-_ENOUGH = ((6, 0.2), (4, 1.0), (2, 2.0))
+# Enough runs, and after how many seconds. The first two allocate, so they never suffice.
+_ENOUGH = ((6, 0.2), (4, 1.0), (3, 2.0))
 _MOST_RUNS = 40
 _MOST_EVENTS = 30_000
 _TAG = re.compile(r"@(\d+)@")
