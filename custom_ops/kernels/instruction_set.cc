@@ -19,8 +19,6 @@ constexpr char kName[] = "portable";
 
 // A constant, so that loading the library runs no code that the CPU may lack.
 extern constexpr InstructionSet kInstructionSet{
-    kName,
-    {kPoolTable, kArgmaxTable, kReduceTable, kMomentsTable, kMaskedMeanTable, kSimilarityTable,
-     kSelectTable, kRegionTable}};
+    kName, {kPoolTable, kArgmaxTable, kReduceTable, kSimilarityTable, kRegionTable}};
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -9,10 +9,7 @@ namespace poolsmith::POOLSMITH_TARGET {
 extern const Table<PoolJob> kPoolTable;
 extern const Table<ArgmaxJob> kArgmaxTable;
 extern const Table<ReduceJob> kReduceTable;
-extern const Table<MomentsJob> kMomentsTable;
-extern const Table<MaskedMeanJob> kMaskedMeanTable;
 extern const Table<SimilarityJob> kSimilarityTable;
-extern const Table<SelectJob> kSelectTable;
 extern const Table<region::Job> kRegionTable;
 
 // The pool and reduce tables hand work to each other: runs up to this length are the pool table's.

@@ -1,5 +1,5 @@
 // What a cell contributes to its fold. A term is built from the job, and called with the cell and
-// the centre of its output: the mean or the maximum that an earlier pass found.
+// the centre of its output: the maximum that an earlier pass found.
 #pragma once
 
 #include "kernels/readers.h"
@@ -52,22 +52,10 @@ struct Raised : Uncentred {
   }
 };
 
-struct Centred {
-  static constexpr bool kCentred = true;
-  explicit Centred(const Operands&) {}
-};
-
-struct SquaredDeviation : Centred {
-  using Centred::Centred;
-  template <class V>
-  POOLSMITH_INLINE V operator()(V x, V mean) const {
-    return (x - mean) * (x - mean);
-  }
-};
-
 // The largest cell adds 1, so the floor changes no sum; it keeps slow subnormals away.
-struct ExpBelowPeak : Centred {
-  using Centred::Centred;
+struct ExpBelowPeak {
+  static constexpr bool kCentred = true;
+  explicit ExpBelowPeak(const Operands&) {}
   template <class V>
   POOLSMITH_INLINE V operator()(V x, V peak) const {
     return exp(max(x - peak, splat<Lane<V>>(-kExpLimit)));

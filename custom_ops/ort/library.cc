@@ -72,7 +72,6 @@ class Operator : public CustomOp {
   struct Kernel {
     const Operator& op;
     const InstructionSet& set;
-    bool explain;  // The released attribute that makes a run fail with the kernel's name.
     Compute compute;
   };
 
@@ -83,7 +82,7 @@ class Operator : public CustomOp {
     const Operator& op = of(custom);
     return as_status(op.api_, [&] {
       const Attributes attributes(op.api_, info);
-      *kernel = new Kernel{op, choose_instruction_set(), attributes.flag("explain"),
+      *kernel = new Kernel{op, choose_instruction_set(),
                            op.signature_.create(attributes, op.signature_.form)};
     });
   }
@@ -93,10 +92,9 @@ class Operator : public CustomOp {
     const Operator& op = kernel.op;
     return as_status(op.api_, [&] {
       const Call call(op.api_, context, op.outputs_, kernel.set);
-      if (op.purpose_ == Purpose::kCompute && !kernel.explain) return kernel.compute(call);
+      if (op.purpose_ == Purpose::kCompute) return kernel.compute(call);
       std::string name;
       kernel.compute(Call(op.api_, context, op.signature_.outputs, kernel.set, &name));
-      if (kernel.explain) throw Error("kernel=" + name + ";");
       Shape shape;
       shape.push_back(name.size());
       name.copy(static_cast<char*>(call.output(0, shape).data), name.size());

@@ -40,18 +40,12 @@ Compute power_mean_pool(const Attributes&, Form);
 Compute adaptive_average_pool(const Attributes&, Form);
 Compute structural_similarity(const Attributes&, Form);
 Compute lrn(const Attributes&, Form);
-Compute where(const Attributes&, Form);
 
 // reductions.cc
 Create reduction(ReduceKind kind, Power power = {}, Root root = {});
 Compute global_max_pool(const Attributes&, Form);
 Compute global_average_pool(const Attributes&, Form);
 Compute global_lp_pool(const Attributes&, Form);
-Compute reduce_power_mean(const Attributes&, Form);
-Compute moments(const Attributes&, Form);
-Compute normalize(const Attributes&, Form);
-Compute affine_normalize(const Attributes&, Form);
-Compute masked_mean(const Attributes&, Form);
 
 // regions.cc
 Compute fused_region(const Attributes&, Form);

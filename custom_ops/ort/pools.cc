@@ -133,23 +133,4 @@ Compute lrn(const Attributes& attributes, Form) {
   };
 }
 
-Compute where(const Attributes&, Form) {
-  return [](const Call& call) {
-    const Tensor mask = call.input(0), x = call.input(1), other = call.input(2);
-    const auto step = [&](const Tensor& operand) -> int64_t {
-      if (operand.shape == mask.shape) return 1;
-      if (operand.shape.elements() == 1 && operand.shape.rank <= mask.shape.rank) return 0;
-      throw Error("inputs 'x' and 'other' must each have the mask's shape, or one element");
-    };
-    const SelectJob job{mask.as<uint8_t>(),
-                        x.as<float>(),
-                        other.as<float>(),
-                        static_cast<float*>(call.output(0, mask.shape).data),
-                        mask.shape.elements(),
-                        step(x),
-                        step(other)};
-    if (job.size > 0) call.run(job);
-  };
-}
-
 }  // namespace poolsmith::ort

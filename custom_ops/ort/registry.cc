@@ -12,37 +12,8 @@ Types operator+(Types a, const Types& b) {
   return a;
 }
 
-// Some providers claim a node by its name alone, so an operator that is named like a stock one is
-// written as Native<name>. Released models use the bare name.
-constexpr const char* kStockNames[] = {"AveragePool",
-                                       "GlobalAveragePool",
-                                       "GlobalLpPool",
-                                       "GlobalMaxPool",
-                                       "LRN",
-                                       "LpPool",
-                                       "MaxPool",
-                                       "QLinearAveragePool",
-                                       "QLinearGlobalAveragePool",
-                                       "ReduceL1",
-                                       "ReduceL2",
-                                       "ReduceLogSum",
-                                       "ReduceLogSumExp",
-                                       "ReduceMax",
-                                       "ReduceMean",
-                                       "ReduceMin",
-                                       "ReduceProd",
-                                       "ReduceSum",
-                                       "ReduceSumSquare",
-                                       "Where"};
-
-void add_native_names(std::vector<Signature>& all) {
-  for (size_t i = 0, count = all.size(); i < count; ++i) {
-    if (std::count(std::begin(kStockNames), std::end(kStockNames), all[i].name)) {
-      all.push_back(all[i]);
-      all.back().name.insert(0, "Native");
-    }
-  }
-}
+// Some providers claim a node by its name alone, so no operator is named like a stock one.
+std::string native(const std::string& stock_name) { return "Native" + stock_name; }
 
 }  // namespace
 
@@ -54,19 +25,13 @@ std::vector<Signature> all_signatures() {
   std::vector<Signature> all{
       {"PeakMask", {kFloat}, {kBool}, peak_mask},
       {"DilateMask", {kBool}, {kBool}, max_pool},
-      {"Where", {kBool, kFloat, kFloat}, {kFloat}, where},
       {"AveragePoolMinusInput", {kFloat}, {kFloat}, average_pool_minus_input},
       {"RootMeanSquarePool", {kFloat}, {kFloat}, root_mean_square_pool},
       {"PowerMeanPool", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, power_mean_pool},
-      {"LRN", {kFloat}, {kFloat}, lrn},
+      {native("LRN"), {kFloat}, {kFloat}, lrn},
       {"SpelledLRN", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, lrn},
       {"StructuralSimilarity", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, structural_similarity},
       {"AdaptiveAveragePool", {kFloat, kInt64, kFloat}, {kFloat}, adaptive_average_pool},
-      {"Moments", {kFloat}, {kFloat, kFloat}, moments},
-      {"Normalize", {kFloat, kFloat}, {kFloat}, normalize},
-      {"AffineNormalize", {kFloat, kFloat, kFloat, kFloat}, {kFloat}, affine_normalize},
-      {"ReducePowerMean", {kFloat, kFloat, kFloat}, {kFloat}, reduce_power_mean},
-      {"MaskedMean", {kFloat, kFloat, kFloat}, {kFloat}, masked_mean},
   };
   const auto plain = [&](const std::string& name, const Types& types, const Create& create,
                          Layout layout = Layout::kChannelsFirst) {
@@ -80,7 +45,7 @@ std::vector<Signature> all_signatures() {
     }
   };
   const auto pool = [&](const std::string& name, const Types& types, const Create& create) {
-    plain(name, types, create);
+    plain(native(name), types, create);
     plain("ChannelsLast" + name, types, create, Layout::kChannelsLast);
     quantized("Quantized" + name, create);
     quantized("QuantizedChannelsLast" + name, create, Layout::kChannelsLast);
@@ -95,21 +60,20 @@ std::vector<Signature> all_signatures() {
   plain("MinPool", floats, min_pool);
   for (DType type : floats + bytes)
     all.push_back({"MaxPoolWithIndices", {type}, {type, kInt64}, max_pool_with_indices});
-  quantized("QLinearAveragePool", average_pool, Layout::kByAttribute);
-  quantized("QLinearGlobalAveragePool", global_average_pool, Layout::kByAttribute);
+  quantized(native("QLinearAveragePool"), average_pool, Layout::kByAttribute);
+  quantized(native("QLinearGlobalAveragePool"), global_average_pool, Layout::kByAttribute);
 
-  plain("ReduceSum", numbers, reduction(ReduceKind::kSum));
-  plain("ReduceMean", numbers, reduction(ReduceKind::kMean));
-  plain("ReduceMax", numbers + bytes + Types{kBool}, reduction(ReduceKind::kMax));
-  plain("ReduceMin", numbers + bytes + Types{kBool}, reduction(ReduceKind::kMin));
-  plain("ReduceProd", numbers, reduction(ReduceKind::kProduct));
-  plain("ReduceL1", numbers, reduction(ReduceKind::kSum, {1, true}));
-  plain("ReduceL2", numbers, reduction(ReduceKind::kSum, {2}, {0.5}));
-  plain("ReduceSumSquare", numbers, reduction(ReduceKind::kSum, {2}));
-  plain("ReduceLogSum", numbers, reduction(ReduceKind::kLogSum));
-  plain("ReduceLogSumExp", numbers, reduction(ReduceKind::kLogSumExp));
+  plain(native("ReduceSum"), numbers, reduction(ReduceKind::kSum));
+  plain(native("ReduceMean"), numbers, reduction(ReduceKind::kMean));
+  plain(native("ReduceMax"), numbers + bytes + Types{kBool}, reduction(ReduceKind::kMax));
+  plain(native("ReduceMin"), numbers + bytes + Types{kBool}, reduction(ReduceKind::kMin));
+  plain(native("ReduceProd"), numbers, reduction(ReduceKind::kProduct));
+  plain(native("ReduceL1"), numbers, reduction(ReduceKind::kSum, {1, true}));
+  plain(native("ReduceL2"), numbers, reduction(ReduceKind::kSum, {2}, {0.5}));
+  plain(native("ReduceSumSquare"), numbers, reduction(ReduceKind::kSum, {2}));
+  plain(native("ReduceLogSum"), numbers, reduction(ReduceKind::kLogSum));
+  plain(native("ReduceLogSumExp"), numbers, reduction(ReduceKind::kLogSumExp));
   quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
-  add_native_names(all);
   // Each structure of region needs a name for its stock body, and we cannot see the model.
   for (int slot = 0; slot < region::kSlots; ++slot) {
     all.push_back({"Region" + std::to_string(slot), {kAnyTypes}, {kAnyTypes}, fused_region});

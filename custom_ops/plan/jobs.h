@@ -66,23 +66,6 @@ struct ReduceJob : Operands {
   ReduceGeometry geometry;
 };
 
-// Mean and variance in float32. With `variance`, y is the mean. Without it, y is x normalised:
-// the axes are then adjacent, and `scale` and `bias`, if given, run along them.
-struct MomentsJob : Operands {
-  ReduceGeometry geometry;
-  float* variance = nullptr;
-  float epsilon = 0;
-  const float *scale = nullptr, *bias = nullptr;
-};
-
-// y[outer, inner] = sum(x * mask) / max(sum(mask), least_count), with mask[outer, rows].
-struct MaskedMeanJob {
-  const float *x, *mask;
-  float* y;
-  int64_t outer, rows, inner;
-  float least_count;
-};
-
 // The structural similarity of two images in each window. The geometry has no inner.
 struct SimilarityJob {
   const float *x, *other;
@@ -90,14 +73,6 @@ struct SimilarityJob {
   float c1, c2;
   PoolKind kind;
   PoolGeometry geometry;
-};
-
-// y = mask ? x : other. An operand with a step of 0 is one value.
-struct SelectJob {
-  const uint8_t* mask;
-  const float *x, *other;
-  float* y;
-  int64_t size, x_step, other_step;
 };
 
 }  // namespace poolsmith

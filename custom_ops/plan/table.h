@@ -43,10 +43,8 @@ class Table {
   const Row<Job>*begin_, *end_;
 };
 
-using Tables =
-    std::tuple<const Table<PoolJob>&, const Table<ArgmaxJob>&, const Table<ReduceJob>&,
-               const Table<MomentsJob>&, const Table<MaskedMeanJob>&, const Table<SimilarityJob>&,
-               const Table<SelectJob>&, const Table<region::Job>&>;
+using Tables = std::tuple<const Table<PoolJob>&, const Table<ArgmaxJob>&, const Table<ReduceJob>&,
+                          const Table<SimilarityJob>&, const Table<region::Job>&>;
 
 struct InstructionSet {
   const char* name;

@@ -19,7 +19,7 @@ from poolsmith.operators import OPERATORS
 from poolsmith.runtime.sessions import open_session, run
 from poolsmith.runtime.single_node import operator_model, run_operator
 from tests.kernels.checking import instruction_sets
-from tests.release.record import WRITTEN
+from tests.release.record import WRITTEN, without_fallback
 
 # Each is an onnxruntime apart from Python's own, which is linked into its module. With an older
 # package in front of the installed one, the versions differ too.
@@ -41,8 +41,7 @@ def run_on_small_stacks():
     operators = set()
     for path, isa in product(WRITTEN.glob("*/*.onnx"), instruction_sets()):
         os.environ["POOLSMITH_ISA"] = isa
-        model, arrays = ir.load(path), np.load(path.with_suffix(".npz"))
-        model.functions.clear()
+        model, arrays = without_fallback(ir.load(path)), np.load(path.with_suffix(".npz"))
         operators |= {node.op_type for node in model.graph}
         opened = open_session(model)
         feed = {value.name: arrays[value.name] for value in opened.get_inputs()}
@@ -52,7 +51,7 @@ def run_on_small_stacks():
 
 
 def test_every_operator_runs_on_a_stack_of_128_kb():
-    assert in_new_process(run_on_small_stacks) >= set(OPERATORS)
+    assert in_new_process(run_on_small_stacks) >= {each.name for each in OPERATORS.values()}
 
 
 class CRuntime:

@@ -164,8 +164,6 @@ def test_morphology_and_peaks(rng):
     same = {"kernel_shape": attributes["kernel_shape"], "auto_pad": "SAME_UPPER"}
     check("PeakMask", same, x)
     check("AveragePoolMinusInput", same | own_attributes(rng, "AveragePool"), x)
-    other = pick(rng, [-x, np.array(7, np.float32)])
-    check("Where", {}, x > 0, *pick(rng, [(x, other), (other, x)]), scale=0)
 
 
 @examples(40)

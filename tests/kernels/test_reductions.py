@@ -90,25 +90,6 @@ def test_quantized_means(rng):
     check("QLinearGlobalAveragePool", {"channels_last": pick(rng, [0, 1])}, x, *scales)
 
 
-@examples(40)
-@given(generators())
-def test_fused_reductions(rng):
-    x = random_tensor(rng, random_shape(rng, least_rank=1), "float32")
-    scattered = {"axes": random_axes(rng, x.ndim)["axes"]}
-    check("Moments", scattered, x)
-    check("ReducePowerMean", scattered, np.abs(x), *np.float32([[3.3], [0.3]]))
-
-    first = int(rng.integers(x.ndim))
-    last = int(rng.integers(first, x.ndim)) + 1
-    adjacent, epsilon = {"axes": list(range(first, last))}, np.array(0.01, np.float32)
-    ones = (1,) * (x.ndim - last)
-    scale, bias = rng.standard_normal((2, *x.shape[first:last], *ones), np.float32)
-    check("Normalize", adjacent, x, epsilon)
-    check("AffineNormalize", adjacent, x, epsilon, scale, bias)
-    mask = (rng.random(x.shape[:last] + ones) < 0.6).astype(np.float32)
-    check("MaskedMean", adjacent | {"keepdims": pick(rng, [0, 1])}, x, mask, epsilon)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "int64"])
 @pytest.mark.parametrize(
     "op", [op for op in REDUCTIONS if op not in ("ReduceLogSum", "ReduceLogSumExp")]
@@ -144,14 +125,8 @@ def test_a_result_in_range_survives_a_sum_out_of_range(op, value, length):
     check(op, {"axes": [1]}, np.full((2, length), value, np.float32), threads=2)
 
 
-def test_variance_is_stable_far_from_zero():
-    x = np.float32(1e4) + np.random.default_rng(0).standard_normal((3, 5000), np.float32)
-    _, variance = run_on("", "Moments", {"axes": [1]}, x)
-    np.testing.assert_allclose(variance.ravel(), x.astype(np.float64).var(axis=1), rtol=1e-4)
-
-
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("name", ["ReduceMax", "ReduceMean", "ReduceL2", "Moments"])
+@pytest.mark.parametrize("name", ["ReduceMax", "ReduceMean", "ReduceL2"])
 def test_scattered_trouble_is_mended_in_every_tile(name, axis):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((40, 9000) if axis == 0 else (3000, 120), np.float32)

@@ -56,10 +56,7 @@ def test_bad_window(name, attribute, value):
             [np.ones(1, np.int64), ONE],
             "output_size",
         ),
-        ("Normalize", {"axes": [1, 3]}, [ONE], "axes"),
-        ("Normalize", {"axes": [1]}, [np.ones(0, np.float32)], "epsilon"),
-        ("AffineNormalize", {"axes": [1]}, [ONE, ONE, ONE], "scale"),
-        ("MaskedMean", {"axes": [2]}, [X[:, :, :3, :1], ONE], "mask"),
+        ("PowerMeanPool", {"kernel_shape": [2, 2]}, [np.ones(0, np.float32), ONE, ONE], "p"),
         ("StructuralSimilarity", {"kernel_shape": [2, 2]}, [X[:, :1], ONE, ONE], "other"),
     ],
 )

@@ -17,8 +17,7 @@ import onnx_ir as ir
 
 import poolsmith
 from poolsmith.graph import load_model, save_model
-from poolsmith.graph.native_names import REGION_SLOTS
-from poolsmith.operators import DOMAIN, OPERATORS, layout_attributes
+from poolsmith.operators import DOMAIN, OPERATORS, has_kernel, layout_attributes
 from poolsmith.rewrite.engine.functions import add_bodies
 from poolsmith.runtime.sessions import open_session
 from tests.rewrite.checking import feeds_for, run
@@ -48,11 +47,8 @@ def sample_inputs():
         "other": rng.uniform(0.25, 2, (2, 3, 4, 6)),
         "weights": np.full((1, 1, 3, 1), ATTRIBUTES["alpha"] / 3),
         **{"offset": [1], "exponent": 0.75, "c1": 0.01, "c2": 0.03},
-        "attention": rng.integers(0, 2, (2, 3, 4, 1)),
-        "scale": rng.normal(size=(4, 1)),
-        "bias": rng.normal(size=(4, 1)),
         "counts": np.full((2, 2), 6),
-        **{"epsilon": 1e-5, "least_count": 1e-9, "p": 3, "root": 1 / 3, "gain": 6},
+        **{"p": 3, "root": 1 / 3, "gain": 6},
         **{"x_scale": 0.1, "y_scale": 0.7},
     }
     return {name: np.array(value, np.float32) for name, value in floats.items()} | {
@@ -67,25 +63,31 @@ def sample_inputs():
 def input_names(operator):
     if operator.name == "DilateMask":
         return ["mask"]
-    if operator.name == "MaskedMean":
-        return ["x", "attention", "least_count"]
     return ["codes", *operator.inputs[1:]] if "x_scale" in operator.inputs else operator.inputs
 
 
-def recorded_operators():
+def unrecorded_operators():
     nodes = (node for path in WRITTEN.glob("*/*.onnx") for node in onnx.load(path).graph.node)
-    return {node.op_type for node in nodes if node.domain == DOMAIN} - set(REGION_SLOTS)
+    recorded = {node.op_type for node in nodes if node.domain == DOMAIN}
+    return [operator for operator in OPERATORS.values() if operator.name not in recorded]
+
+
+def without_fallback(model):
+    """So that a result can only come from the kernel, wherever this release has one."""
+    for function in list(filter(has_kernel, model.functions.values())):
+        del model.functions[function.identifier()]
+    return model
 
 
 def side_by_side(operators, opset):
     """One node of each operator, with the reference's answers."""
     arrays = sample_inputs()
-    feed = {name: arrays.pop(name) for name in ("x", "codes", "mask", "attention")}
+    feed = {name: arrays.pop(name) for name in ("x", "codes", "mask")}
     values = {name: ir.val(name, const_value=ir.tensor(array)) for name, array in arrays.items()}
     constants = list(values.values())
     values |= {name: typed(name, array) for name, array in feed.items()}
     nodes, expected = [], {}
-    for operator in map(OPERATORS.get, operators):
+    for operator in operators:
         names = input_names(operator)
         attributes = {key: ATTRIBUTES[key] for key in operator.attributes if key in ATTRIBUTES}
         answers = operator.evaluate(attributes, *((feed | arrays)[name] for name in names))
@@ -105,7 +107,7 @@ def side_by_side(operators, opset):
         name="every_operator",
     )
     model = ir.Model(graph, ir_version=10)
-    add_bodies(model, operators)
+    add_bodies(model, (operator.name for operator in operators))
     return model, feed, expected
 
 
@@ -149,7 +151,7 @@ def converted_regions():
 def main(stem=None):
     folder = WRITTEN / poolsmith.__version__
     folder.mkdir(parents=True, exist_ok=True)
-    operators = sorted(OPERATORS.keys() - recorded_operators()) if stem else OPERATORS
+    operators = unrecorded_operators() if stem else OPERATORS.values()
     recordings = {
         f"{stem or 'every_operator'}_opset{opset}": side_by_side(operators, opset)
         for opset in (13, 21)

@@ -1,8 +1,10 @@
 """The compiled library, as a host program meets it."""
 
+import ctypes
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_void_p
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +14,14 @@ import pytest
 
 import poolsmith
 from poolsmith.operators import OPERATORS
-from poolsmith.runtime.single_node import run_operator
 
 WINDOW = {"kernel_shape": [5, 5], "pads": [2, 2, 2, 2]}
 # No function bodies: it loads only with the library.
 POOL_THEN_MEAN = onnx.parser.parse_model("""
     <ir_version: 10, opset_import: ["" : 21, "ai.poolsmith" : 1]>
     pool_then_mean (float[1, 8, h, w] x) => (float[1, 8, h, w] pooled, float[1, 8, 1, w] mean) {
-        pooled = ai.poolsmith.MaxPool <kernel_shape = [5, 5], pads = [2, 2, 2, 2]> (x)
-        mean = ai.poolsmith.ReduceMean <axes = [2]> (pooled)
+        pooled = ai.poolsmith.NativeMaxPool <kernel_shape = [5, 5], pads = [2, 2, 2, 2]> (x)
+        mean = ai.poolsmith.NativeReduceMean <axes = [2]> (pooled)
     }
 """).SerializeToString()
 
@@ -90,7 +91,23 @@ def test_a_session_outlives_the_others():
     assert_runs(second, *sample(0))
 
 
-def test_the_explain_attribute_fails_with_the_name_of_the_kernel():
-    x = np.ones((1, 8, 40, 40), np.float32)
-    with pytest.raises(poolsmith.PoolsmithError, match=r"kernel=\w+/rolling_f32;"):
-        run_operator("MaxPool", {"kernel_shape": [2, 2], "explain": 1}, x)
+def test_refuses_an_onnxruntime_before_1_23():
+    """The host is a stand-in for 1.22, of which the library may only ask for an error status."""
+    messages, version = [], ctypes.create_string_buffer(b"1.22.1")
+
+    @ctypes.CFUNCTYPE(c_void_p, ctypes.c_int, ctypes.c_char_p)
+    def create_status(_, message):
+        messages.append(message.decode())
+        return 1
+
+    def table(*functions):
+        return (c_void_p * len(functions))(*(ctypes.cast(f, c_void_p) for f in functions))
+
+    api = table(create_status)
+    get_api = ctypes.CFUNCTYPE(c_void_p, ctypes.c_uint32)(
+        lambda wanted: ctypes.addressof(api) if wanted <= 22 else None
+    )
+    get_version = ctypes.CFUNCTYPE(c_void_p)(lambda: ctypes.addressof(version))
+    library = ctypes.CDLL(poolsmith.get_library_path())
+    assert library.RegisterCustomOps(None, table(get_api, get_version))
+    assert messages == ["poolsmith needs onnxruntime 1.23 or newer, but this is 1.22.1"]

@@ -25,10 +25,6 @@ Pass<Acc> pass_with(Gathers gathers) {
     if (gathers == Gathers::kSumOfMagnitudes) return kPass<Add<Acc>, Reader, Magnitude>;
     if (gathers == Gathers::kSumOfSquares) return kPass<Add<Acc>, Reader, Squared>;
   }
-  if constexpr (std::is_same_v<In, float>) {
-    if (gathers == Gathers::kSumOfSquaredDeviations)
-      return kPass<Add<Acc>, Reader, SquaredDeviation>;
-  }
   return kPass<Add<Acc>, Reader, Raised>;
 }
 

@@ -41,8 +41,7 @@ enum class Gathers {
   kSumOfMagnitudes,
   kSumOfSquares,
   kSumOfPowers,
-  kSumOfExps,               // Of each cell less its centre.
-  kSumOfSquaredDeviations,  // Likewise; float32 input only.
+  kSumOfExps,  // Of each cell less its centre.
   kProduct,
   kMax,
   kMin,

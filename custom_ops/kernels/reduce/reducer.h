@@ -68,14 +68,6 @@ class Reducer {
     });
   }
 
-  // Calls body(first, last) on ranges of [0, count), in parallel if the tiles are not.
-  template <class F>
-  void for_each_part(const Tile& tile, int64_t count, const F& body) const {
-    if (parts_ == 1) return body(0, count);
-    for_each_range(threads_, count, std::min(parts_, count), redo_.watch(),
-                   [&](int64_t first, int64_t last) { as_item(tile, [&] { body(first, last); }); });
-  }
-
   void fold(const Pass<Acc>& pass, const Tile& tile, Acc* out, const Acc* centres = nullptr) {
     const Walk walk{*this, pass, tile, centres};
     const int64_t depth = g_.cells_per_output();
@@ -85,11 +77,13 @@ class Reducer {
     const int64_t share = round_up(ceil_div(depth, parts_), depth > 64 * parts_ ? 64 : 1);
     const int64_t parts = ceil_div(depth, share);
     Scratch<Acc> partial(parts * pitch);
-    for_each_part(tile, parts, [&](int64_t first, int64_t last) {
-      for (int64_t part = first; part < last; ++part) {
-        walk.start(part * share, std::min(depth, (part + 1) * share),
-                   partial.data() + part * pitch);
-      }
+    for_each_range(threads_, parts, parts, redo_.watch(), [&](int64_t first, int64_t last) {
+      as_item(tile, [&] {
+        for (int64_t part = first; part < last; ++part) {
+          walk.start(part * share, std::min(depth, (part + 1) * share),
+                     partial.data() + part * pitch);
+        }
+      });
     });
     std::copy_n(partial.data(), tile.size(), out);
     for (int64_t part = 1; part < parts; ++part) {

@@ -1,7 +1,7 @@
 """What the nodes of our domain are called.
 
 Some execution providers pick a node by its name and ignore its domain. So an operator that is
-named after a stock one is written with a prefix. Files with the bare names stay valid.
+named after a stock one is written with a prefix.
 """
 
 import onnx_ir as ir
@@ -16,7 +16,7 @@ its names before it can see the model."""
 
 _PREFIX = "Native"
 _QLINEAR_POOLS = ("QLinearAveragePool", "QLinearGlobalAveragePool")
-_STOCK_NAMES = frozenset({*POOLS, *GLOBAL_POOLS, *REDUCTIONS, *_QLINEAR_POOLS, "LRN", "Where"})
+_STOCK_NAMES = frozenset({*POOLS, *GLOBAL_POOLS, *REDUCTIONS, *_QLINEAR_POOLS, "LRN"})
 
 
 def free_slots(model: ir.Model) -> list[str]:
@@ -31,7 +31,7 @@ def written_name(operator: str) -> str:
 
 
 def operator_name(op_type: str) -> str:
-    """The operator that a node of our domain calls, under whichever name it was written."""
+    """What reports and plans call the operator behind an `op_type` of our domain."""
     if op_type in REGION_SLOTS:
         return REGION
     bare = op_type.removeprefix(_PREFIX)

@@ -11,50 +11,58 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of
-from poolsmith.graph.native_names import REGION_SLOTS, written_name
+from poolsmith.graph.native_names import REGION_SLOTS, operator_name, written_name
 from poolsmith.graph.traversal import DOMAIN
 from poolsmith.operators.calls import align_attributes
 from poolsmith.operators.definition import DOMAIN_VERSION, Operator
 from poolsmith.operators.fused_pools import FUSED_POOLS
-from poolsmith.operators.fused_reductions import FUSED_REDUCTIONS
 from poolsmith.operators.plain import PLAIN_OPERATORS
 from poolsmith.operators.regions import region_operator
 from poolsmith.operators.wrapped import WRAPPED_OPERATORS, layout_attributes
 
 OPERATORS = {
-    name: replace(operator, name=name)
-    for operator in (*PLAIN_OPERATORS.values(), *WRAPPED_OPERATORS, *FUSED_POOLS, *FUSED_REDUCTIONS)
-    for name in (operator.name, written_name(operator.name))
+    operator.name: replace(operator, name=written_name(operator.name))
+    for operator in (*PLAIN_OPERATORS.values(), *WRAPPED_OPERATORS, *FUSED_POOLS)
 }
-"""By `op_type`. One that is named after a stock operator is here under both of its names."""
+"""By the name that reports and plans use. An operator's own `name` is its nodes' `op_type`."""
+
+_OP_TYPES = frozenset({*map(written_name, OPERATORS), *REGION_SLOTS})
+
+
+def has_kernel(call: ir.Node | ir.Function) -> bool:
+    """Whether this release defines the operator.
+
+    One of our domain that it does not, from an earlier or a later release, is a local function
+    like any other: it runs from the body in its file.
+    """
+    op_type = call.op_type if isinstance(call, ir.Node) else call.name
+    return call.domain == DOMAIN and op_type in _OP_TYPES
 
 
 def operator_of(node: ir.Node) -> Operator | None:
-    """What a node computes, if it is one of ours."""
-    if node.domain != DOMAIN:
+    """What a node computes, if it has a kernel."""
+    if not has_kernel(node):
         return None
     return operator_named(node.op_type, attributes_of(node), len(node.inputs))
 
 
-def operator_named(
-    op_type: str, attributes: Mapping[str, Any], input_count: int
-) -> Operator | None:
-    if op_type in REGION_SLOTS:
-        return region_operator(op_type, str(attributes.get("program")), input_count)
-    return OPERATORS.get(op_type)
+def operator_named(name: str, attributes: Mapping[str, Any], input_count: int) -> Operator | None:
+    """`name` is an `op_type`, or a key of `OPERATORS`."""
+    if name in REGION_SLOTS:
+        return region_operator(name, str(attributes.get("program")), input_count)
+    return OPERATORS.get(operator_name(name))
 
 
 def functions_for(
-    nodes: Iterable[ir.Node], opset: int, op_types: Collection[str] = OPERATORS
+    nodes: Iterable[ir.Node], opset: int, op_types: Collection[str] = _OP_TYPES
 ) -> list[ir.Function]:
     """The stock bodies of our nodes among these, whose attributes it completes to match."""
     calls = defaultdict(list)
     for node in nodes:
         if node.domain == DOMAIN and node.op_type in op_types:
             calls[node.op_type].append(node)
-    return [
-        OPERATORS[name].function(opset, align_attributes(calls[name])) for name in sorted(calls)
-    ]
+    operators = (replace(OPERATORS[operator_name(name)], name=name) for name in sorted(calls))
+    return [each.function(opset, align_attributes(calls[each.name])) for each in operators]
 
 
 __all__ = [
@@ -63,6 +71,7 @@ __all__ = [
     "OPERATORS",
     "Operator",
     "functions_for",
+    "has_kernel",
     "layout_attributes",
     "operator_named",
     "operator_of",

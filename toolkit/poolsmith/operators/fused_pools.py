@@ -143,14 +143,6 @@ FUSED_POOLS = (
     ),
     Operator("DilateMask", BOOL, WINDOW_ATTRIBUTES, _dilate_body, _max),
     Operator(
-        "Where",
-        BOOL,
-        (),
-        lambda body, *inputs: body.op("Where", *inputs),
-        lambda _, mask, x, other: np.asarray(np.where(mask, x, other), np.float64),
-        inputs=("mask", "x", "other"),
-    ),
-    Operator(
         "AveragePoolMinusInput",
         FLOAT32,
         AVERAGE_ATTRIBUTES,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
+from poolsmith.graph import all_nodes
+from poolsmith.operators import DOMAIN
 from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.comparison import compare, slowdown
 from poolsmith.optimizer.pass_trials import PassReport, Verifier, try_passes
@@ -38,7 +40,8 @@ class Tuner:
 
     def tune(self, source: ir.Model, budget: Budget) -> Tuned:
         # A model that has been optimised is tuned afresh, and has to beat its present self.
-        plain = convert_graph(source, "stock") if calls_library(source) else source
+        is_optimized = any(node.domain == DOMAIN for node in all_nodes(source))
+        plain = convert_graph(source, "stock") if is_optimized else source
         rival = plain if self.stock_only else source
         passed, passes, budget = try_passes(
             plain, self.passes, self.workloads, self.verify, budget, self.progress

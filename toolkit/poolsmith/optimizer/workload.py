@@ -10,7 +10,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model, infer_shapes
 from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
-from poolsmith.operators import DOMAIN
+from poolsmith.operators import has_kernel
 from poolsmith.runtime.inputs import InputOptions, InputSource, accepted_samples, typical_feeds
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.profile import Profile, profile
@@ -30,7 +30,7 @@ _RANDOM_RUNS = 4
 
 
 def calls_library(model: ir.Model) -> bool:
-    return any(node.domain == DOMAIN for node in all_nodes(model))
+    return any(map(has_kernel, all_nodes(model)))
 
 
 def runs_natively(model: ir.Model) -> bool:

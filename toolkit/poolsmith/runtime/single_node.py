@@ -29,7 +29,7 @@ def operator_model(
     for output, dtype in zip(outputs, operator.output_types, strict=False):
         output.dtype = dtype
     present = {key: _attribute(key, value) for key, value in attributes.items()}
-    node = ir.node(name, inputs, present, domain=DOMAIN, outputs=outputs)
+    node = ir.node(operator.name, inputs, present, domain=DOMAIN, outputs=outputs)
     imports = {"": body_opset or _BODY_OPSET, DOMAIN: DOMAIN_VERSION, "com.microsoft": 1}
     graph = ir.Graph(inputs, outputs, nodes=[node], opset_imports=imports, name=name)
     functions = [operator.function(body_opset)] if body_opset else []

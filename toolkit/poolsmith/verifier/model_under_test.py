@@ -13,7 +13,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import required_inputs
 from poolsmith.graph.randomness import draws_random_numbers
 from poolsmith.graph.traversal import subgraphs_of
-from poolsmith.operators import DOMAIN
+from poolsmith.operators import has_kernel
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU, open_session, run
@@ -201,7 +201,7 @@ class ModelUnderTest:
 
 
 def is_native(node: ir.Node) -> bool:
-    return node.domain == DOMAIN
+    return has_kernel(node)
 
 
 def is_numpy_type(dtype: ir.DataType) -> bool:

@@ -7,7 +7,7 @@ from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from poolsmith.graph import all_nodes, copy_model, infer_shapes, required_inputs
 from poolsmith.graph.randomness import draws_random_numbers, fix_random_numbers
-from poolsmith.operators import DOMAIN
+from poolsmith.operators import has_kernel
 from poolsmith.verifier.result import NodeInfo
 
 
@@ -44,9 +44,9 @@ def named_like(a: ir.Model, b: ir.Model) -> ir.Model:
 def _inlined(model: ir.Model) -> ir.Model:
     """onnxruntime inlines local functions too, unless a library has kernels for them."""
     private = copy_model(model)
-    if any(function.domain != DOMAIN for function in model.functions.values()):
+    if not all(map(has_kernel, model.functions.values())):
         try:
-            InlinePass(lambda function: function.domain != DOMAIN)(private)
+            InlinePass(lambda function: not has_kernel(function))(private)
         except (ir.passes.PassError, ir.passes.PreconditionError, ValueError):
             return copy_model(model)  # Each call is then compared as one node.
     return private

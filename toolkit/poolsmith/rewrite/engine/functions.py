@@ -6,8 +6,9 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.native_names import operator_name
 from poolsmith.graph.traversal import nodes_in, op_of, opset_of
-from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS, functions_for
+from poolsmith.operators import DOMAIN, DOMAIN_VERSION, OPERATORS, functions_for, has_kernel
 from poolsmith.rewrite.patterns.anchors import SITE_OPS
 
 _FUNCTIONS_IR_VERSION = 8
@@ -15,7 +16,7 @@ _FUNCTIONS_IR_VERSION = 8
 
 def inline_functions_with_sites(model: ir.Model) -> None:
     """Types, shapes and attributes differ from call to call, so each call gets its own nodes."""
-    theirs = {key: function for key, function in model.functions.items() if key[0] != DOMAIN}
+    theirs = {key: each for key, each in model.functions.items() if not has_kernel(each)}
     wanted: set[ir.OperatorIdentifier] = set()
     while found := {
         key
@@ -31,7 +32,7 @@ def inline_functions_with_sites(model: ir.Model) -> None:
 
 def nodes_in_functions(model: ir.Model) -> Iterator[ir.Node]:
     for function in model.functions.values():
-        if function.domain != DOMAIN:
+        if not has_kernel(function):
             yield from function.all_nodes()
 
 
@@ -55,7 +56,7 @@ def inline_bodies(model: ir.Model) -> None:
     nodes = [*model.graph.all_nodes(), *nodes_in_functions(model)]
     called = {node.op_type for node in nodes if node.domain == DOMAIN}
     bodiless = {name for name in called if (DOMAIN, name, "") not in model.functions}
-    if unknown := sorted(bodiless - OPERATORS.keys()):
+    if unknown := sorted(name for name in bodiless if operator_name(name) not in OPERATORS):
         raise PoolsmithError(f"{DOMAIN}.{unknown[0]} has no body, and this version lacks it")
     add_bodies(model, bodiless)
     if called:

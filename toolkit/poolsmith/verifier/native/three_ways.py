@@ -9,7 +9,8 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
-from poolsmith.operators import DOMAIN, OPERATORS, operator_of
+from poolsmith.graph.native_names import REGION_SLOTS
+from poolsmith.operators import DOMAIN, operator_of
 from poolsmith.runtime.single_node import kernel_name, run_operator
 from poolsmith.specs import Array
 from poolsmith.verifier.arbiter import Arbiter, Float64
@@ -48,7 +49,7 @@ class Finding:
     def blame(self) -> str:
         check = self.check
         node = f"{check.model}'s {check.node}"
-        if check.culprit is Culprit.BODY and check.node.op.rpartition("::")[2] not in OPERATORS:
+        if check.culprit is Culprit.BODY and check.node.op.rpartition("::")[2] in REGION_SLOTS:
             return f"At {node}, the program and {check.culprit} compute different things."
         if check.culprit is not Culprit.STOCK:
             return f"At {node}, {check.culprit} is off."
@@ -88,7 +89,7 @@ def check_node(
         return Finding(value, check)
 
     reads_nan = any(is_float(array) and np.isnan(array).any() for array in arrays)
-    if node.op_type in OPERATORS:
+    if node.op_type not in REGION_SLOTS:
         is_stock = _is_as_written(tested, node, arrays, body)
     else:
         # A region's body is the source's nodes, which depart only on NaN and infinity.
