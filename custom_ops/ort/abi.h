@@ -1,4 +1,4 @@
-// The slice of onnxruntime's C ABI that this library uses, at API version 18.
+// The slice of onnxruntime's C ABI that this library uses, at API version 23.
 //
 // No package on PyPI ships the official header, and the ABI is a table that only ever grows, so
 // the few entries are declared here. tests/abi_check.cc holds them against the official ones.
@@ -17,7 +17,8 @@ struct OrtValue;
 
 namespace poolsmith::ort {
 
-constexpr uint32_t kApiVersion = 18;
+// Before onnxruntime 1.23, registering any library changes the float16 results of stock nodes.
+constexpr uint32_t kApiVersion = 23;
 constexpr int kInvalidArgument = 2;
 constexpr int kRequired = 0, kVariadic = 2;
 constexpr int kDefaultMemory = 0;
