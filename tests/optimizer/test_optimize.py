@@ -10,7 +10,7 @@ import pytest
 
 import poolsmith
 from poolsmith import PoolsmithError, convert, optimize
-from poolsmith.optimizer import UnverifiedError, optimization
+from poolsmith.optimizer import UnverifiedError, gates
 from poolsmith.optimizer.screening import candidates
 from poolsmith.runtime.host import cpu_name
 from poolsmith.verifier import Verdict
@@ -182,10 +182,10 @@ def test_a_wrong_rewrite_is_not_written(machine, monkeypatch, tmp_path):
 def test_an_inconclusive_result_is_written_only_if_its_sites_hold(
     machine, monkeypatch, tmp_path, holds
 ):
-    def inconclusive(*models, verify=optimization.verify_graphs, **options):
+    def inconclusive(*models, verify=gates.verify_graphs, **options):
         return replace(verify(*models, **options), verdict=Verdict.INCONCLUSIVE, holds=holds)
 
-    monkeypatch.setattr(optimization, "verify_graphs", inconclusive)
+    monkeypatch.setattr(gates, "verify_graphs", inconclusive)
     with nullcontext() if holds else pytest.raises(UnverifiedError):
         optimize(pooled_model(), tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").exists() == holds

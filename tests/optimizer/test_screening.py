@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from poolsmith import PoolsmithError, inspect, optimize
+from poolsmith import PoolsmithError, convert, inspect, optimize
 from poolsmith.optimizer import TooSlowError, optimization
 from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.profile import Profile
@@ -32,7 +32,7 @@ def pools(result):
 @pytest.fixture
 def unverified(monkeypatch):
     """For tests that optimise many times, and ask only what is chosen."""
-    monkeypatch.setattr(optimization, "_verify", lambda *_, **__: None)
+    monkeypatch.setattr(optimization, "verify", lambda *_: None)
 
 
 def test_many_groups_are_judged_in_a_few_profiles(machine):
@@ -152,7 +152,18 @@ def test_a_skipped_node_is_left_alone(machine, skip):
 @pytest.mark.parametrize("skip", ["pool", "lower_opset"])
 def test_a_skip_keeps_the_opset(machine, skip):
     machine.costs["AveragePool-19"] = 50
-    assert not optimize(pooled_model(19), stock_only=True, skip=skip).plan.lower_opset
+    assert not optimize(pooled_model(19), stock_only=True, skip=skip).plan.passes
+
+
+def test_lowering_the_opset_is_a_pass_that_must_gain(machine):
+    assert not optimize(pooled_model(19), stock_only=True).passes
+    machine.costs["AveragePool-19"] = 50
+    result = optimize(pooled_model(19), stock_only=True)
+    assert result.passes[0].speedup.ratio == pytest.approx(3, rel=0.05)
+    assert result.plan.passes == ("lower_opset",)
+    for skip, opset in ((None, 18), ("pool", 19)):
+        replayed = convert(pooled_model(19), plan=result.plan, skip=skip)
+        assert replayed.opset_import[0].version == opset
 
 
 @pytest.mark.parametrize(("skip", "near"), [("pol", "'pool'"), ("fold-pad", "'fold_pad'")])

@@ -9,7 +9,8 @@ import pytest
 
 from poolsmith import convert, optimize
 from poolsmith.graph import load_model, to_proto
-from poolsmith.rewrite import apply_rewrites, find_sites, lower_opset
+from poolsmith.rewrite import apply_rewrites, find_sites
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from tests.rewrite.checking import assert_close, run
 
 FOLDER = Path(__file__).parents[1] / "data" / "rewrites"

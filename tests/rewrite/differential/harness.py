@@ -12,7 +12,8 @@ import onnxruntime as ort
 
 from poolsmith import PoolsmithError, convert
 from poolsmith.graph import load_model, to_proto
-from poolsmith.rewrite import apply_rewrites, find_sites, lower_opset
+from poolsmith.rewrite import apply_rewrites, find_sites
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from tests.rewrite.checking import session_of
 
 LOWER_OPSET = "lower_opset"

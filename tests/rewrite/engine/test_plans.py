@@ -128,9 +128,9 @@ recipes = st.builds(Recipe, names, st.none() | names, st.integers(0, 2))
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=40)
-@given(st.booleans(), st.lists(names), st.booleans(), st.dictionaries(names, recipes))
-def test_any_plan_survives_its_file(tmp_path_factory, to_stock, passes, lower, rewrites):
-    plan = Plan(to_stock, tuple(passes), lower, rewrites, {"shapes": {"x": [1, 2], "s": []}})
+@given(st.booleans(), st.lists(names), st.dictionaries(names, recipes))
+def test_any_plan_survives_its_file(tmp_path_factory, to_stock, passes, rewrites):
+    plan = Plan(to_stock, tuple(passes), rewrites, {"shapes": {"x": [1, 2], "s": []}})
     path = tmp_path_factory.getbasetemp() / "any_plan.json"
     plan.save(path)
     assert Plan.load(path) == plan

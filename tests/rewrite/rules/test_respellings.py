@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from poolsmith.graph import load_model, to_proto
-from poolsmith.rewrite import Reason, lower_opset
+from poolsmith.rewrite import Reason
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from tests.rewrite.checking import assert_equivalent, build, converted, offered, refusal
 
 X = "float[N, 3, 9, 10] x"

@@ -6,14 +6,8 @@ from typing import Any
 
 from poolsmith.graph import ModelSource, label_of, load_model, naming
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.workload import (
-    Inputs,
-    Ranges,
-    Shapes,
-    Workload,
-    calls_library,
-    runs_natively,
-)
+from poolsmith.optimizer.settings import Settings
+from poolsmith.optimizer.workload import Workload, calls_library, runs_natively
 from poolsmith.runtime.host import thread_warnings
 from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.library import has_library
@@ -50,30 +44,16 @@ class BenchResult:
         return asdict(self)
 
 
-def bench(
-    a: ModelSource,
-    b: ModelSource | None = None,
-    *,
-    inputs: Inputs = None,
-    shapes: Shapes = None,
-    ranges: Ranges = None,
-    threads: int = 1,
-    seed: int = 0,
-    library: bool = True,
-    budget: float | None = None,
-    provider: str = CPU,
+def bench_models(
+    a: ModelSource, b: ModelSource | None, settings: Settings, *, library: bool, provider: str
 ) -> BenchResult:
-    """Times `a`, in turns with `b` if there is one. Unless `library`, stock bodies stand in.
-
-    `provider` is the execution provider of `b`, or of `a` if it is alone.
-    """
-    started = time.perf_counter()
+    started, threads = time.perf_counter(), settings.threads
     require_provider(provider)
     sources = {"a": a} if b is None else {"a": a, "b": b}
     providers = {"a": provider} if b is None else {"a": CPU, "b": provider}
     models = {name: load_model(source) for name, source in sources.items()}
     with naming(a):
-        workload = Workload.of(models["a"], InputOptions(inputs, shapes, ranges, seed), threads)
+        workload = Workload.of(models["a"], settings.samples[0], threads)
     if b is not None:
         with naming(b):
             Workload.of(models["b"], InputOptions(workload.feed), threads)
@@ -84,7 +64,7 @@ def bench(
         for name, model in models.items()
     }
     race = workload.race(contenders, provider=provider)
-    race.run(Budget.of(budget, started, [workload]).deadline, lambda: False, _TRIALS)
+    race.run(Budget.of(settings.budget, started, [workload]).deadline, lambda: False, _TRIALS)
 
     def timing(name: str) -> Timing:
         times = race.seconds_by_trial(name)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from poolsmith.errors import PoolsmithError
 from poolsmith.optimizer.workload import Workload
 
 # The default allows for this many sessions or runs at each size, within these bounds.
@@ -24,8 +23,6 @@ class Budget:
         if seconds is None:
             needed = sum(max(_SESSIONS * w.open_seconds, _RUNS * w.run_seconds) for w in workloads)
             seconds = min(max(_LEAST_SECONDS, needed), _MOST_SECONDS)
-        if not seconds > 0:
-            raise PoolsmithError(f"the budget must be a positive number of seconds, got {seconds}")
         return cls(started + seconds)
 
     @property

@@ -7,19 +7,16 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import ModelSource, load_model, naming
 from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.kernel_names import kernels_by_site
-from poolsmith.optimizer.screening import OVERLAPS, Screen
+from poolsmith.optimizer.screening import Candidate, Screen
+from poolsmith.optimizer.settings import Settings
 from poolsmith.optimizer.site_reports import SiteReport, site_reports
-from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes, Workload
-from poolsmith.rewrite import Patterns, Rewrite, Skips, default_rewrites, find_sites
+from poolsmith.optimizer.workload import Workload
+from poolsmith.rewrite import default_rewrites, find_sites
 from poolsmith.runtime.host import thread_warnings
-from poolsmith.runtime.inputs import InputOptions
-from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import RuntimeFailure
 
-_NO_LIBRARY = "the native kernels are missing"
 _LEAST_REST = 0.001
 
 
@@ -43,62 +40,39 @@ class InspectResult:
         return asdict(self)
 
 
-def inspect(
-    model: ModelSource,
-    *,
-    inputs: Inputs = None,
-    shapes: Shapes = None,
-    ranges: Ranges = None,
-    threads: int = 1,
-    seed: int = 0,
-    run: bool = True,
-    budget: float | None = None,
-    skip: Patterns = None,
-    progress: Progress = lambda _: None,
-) -> InspectResult:
-    """The pooling and reduce sites of `model`. Unless `run`, onnxruntime never sees the model."""
-    started = time.perf_counter()
-    graph, skips = load_model(model, allow_absent_data=not run), Skips.of(skip)
-    options = InputOptions(inputs, shapes, ranges, seed)
-    with naming(model):
-        skips.require_matches(graph)
-        if not run:
-            return _unmeasured(graph, options, skips, "it was not asked for")
-        try:
-            workload = Workload.of(graph, options, threads)
-        except PoolsmithError as error:
-            told = options.sources or shapes or ranges or threads < 1
-            if told and not isinstance(error, RuntimeFailure):
-                raise
-            return _unmeasured(graph, options, skips, str(error))
-        allowed = Budget.of(budget, started, [workload])
-        return _measured(graph, workload, skips, allowed, progress)
+def inspect_model(model: ir.Model, settings: Settings, *, run: bool) -> InspectResult:
+    started, (options,) = time.perf_counter(), settings.samples
+    if not run:
+        return _unmeasured(model, settings, "it was not asked for")
+    try:
+        workload = Workload.of(model, options, settings.threads)
+    except PoolsmithError as error:
+        is_told = options.sources or options.shapes or options.ranges or settings.threads < 1
+        if is_told and not isinstance(error, RuntimeFailure):
+            raise
+        return _unmeasured(model, settings, str(error))
+    return _measured(model, workload, settings, Budget.of(settings.budget, started, [workload]))
 
 
-def _unmeasured(model: ir.Model, options: InputOptions, skips: Skips, why: str) -> InspectResult:
-    sites = skips.applied_to(find_sites(model))
+def _unmeasured(model: ir.Model, settings: Settings, why: str) -> InspectResult:
+    sites = settings.skips.applied_to(find_sites(model))
     rewrites = default_rewrites(sites)
-    kernels = kernels_by_site(model, sites, rewrites, options.shapes or {})
+    kernels = kernels_by_site(model, sites, rewrites, settings.samples[0].shapes or {})
     note = f"The model was not run, so these are the rewrites of `convert`: {why}"
     reports = site_reports(sites, rewrites, lambda _: "only timing can tell", kernels=kernels)
     return InspectResult(reports, notes=(note,))
 
 
 def _measured(
-    model: ir.Model, workload: Workload, skips: Skips, budget: Budget, progress: Progress
+    model: ir.Model, workload: Workload, settings: Settings, budget: Budget
 ) -> InspectResult:
-    screen = Screen(model, [workload], skips, progress)
-    best = screen.stock(budget.share(0.25))
-    best = screen.native(best, budget) if has_library() else best
-
-    def reason_against(rewrite: Rewrite) -> str:
-        untried = _NO_LIBRARY if rewrite.native and not has_library() else OVERLAPS
-        return screen.rejections.get(rewrite, untried)
-
+    settings.progress("profiling the model")
+    screen = Screen(Candidate.of(model, workload), workload, settings)
+    best = screen.native(screen.stock(budget.share(0.25)), budget)
     reports = site_reports(
         screen.sites,
         best.rewrites,
-        reason_against,
+        screen.reason_against,
         before=screen.source.profile,
         after=best,
         kernels=kernels_by_site(model, screen.sites, best.rewrites, workload.shapes),

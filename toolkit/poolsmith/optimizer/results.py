@@ -8,12 +8,25 @@ import onnx
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import to_proto
-from poolsmith.optimizer.comparison import SizeReport
-from poolsmith.optimizer.pass_trials import PassReport
+from poolsmith.optimizer.contest import SizeReport
 from poolsmith.optimizer.site_reports import SiteReport
 from poolsmith.rewrite import FilePath, Plan, Result
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.verifier import VerifyResult
+
+
+@dataclass(frozen=True)
+class PassReport:
+    name: str
+    kept: bool
+    reason: str | None = None
+    """Why it was dropped."""
+    speedup: Speedup | None = None
+    """Over the model that it was given, if it came as far as timing."""
+
+    @property
+    def decision(self) -> str:
+        return f"kept: verified, {self.speedup}" if self.kept else f"dropped: {self.reason}"
 
 
 @dataclass(frozen=True)

@@ -1,267 +1,197 @@
-"""Decides between candidates by timing whole models."""
+"""From a source to its fastest form: each candidate in turn challenges the best one so far."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 import onnx_ir as ir
 
+from poolsmith.errors import PoolsmithError
+from poolsmith.graph import all_nodes
+from poolsmith.graph.protos import serialize
+from poolsmith.operators import DOMAIN
 from poolsmith.optimizer.budget import Budget
-from poolsmith.optimizer.comparison import MOST_TRIALS, SizeReport, can_report, compare, slowdown
-from poolsmith.optimizer.screening import LEAST_FALLBACK_SPEED, Candidate
-from poolsmith.optimizer.workload import Progress, Workload, calls_library
-from poolsmith.rewrite import Rewrite
+from poolsmith.optimizer.contest import Contest, SizeReport, timed_alone
+from poolsmith.optimizer.gates import LEAST_GAIN, Objection, bears_out, first_objection, verify
+from poolsmith.optimizer.results import PassReport
+from poolsmith.optimizer.screening import Candidate, Difference, Screen
+from poolsmith.optimizer.settings import Settings
+from poolsmith.optimizer.site_reports import SiteReport, site_reports
+from poolsmith.optimizer.workload import Workload
+from poolsmith.rewrite import OWN_PASSES, Pass, Plan, convert_graph, find_sites, recipes_of
+from poolsmith.runtime.profile import origin_of
 from poolsmith.runtime.statistics import Speedup
-from poolsmith.runtime.timing import Race
 
-_LEAST_GAIN = 1.01
-"""Less is not worth changing a model for, nor can timing on an ordinary machine be sure of it."""
-_LARGE_GAIN = 1.25
-"""Beyond the error of a profile."""
-_VISIBLE_STEP = 1.05
-_MOST_MILESTONES = 3
-_SOURCE, _STOCK, _NATIVE = "source", "stock", "native"
-_NOT_KEPT = "the whole model was faster without it"
-
-Finalists = Mapping[str, Candidate]
+_SHARE_FOR_PASSES = 0.4
+_MOST_RETRIES = 3
 
 
 @dataclass(frozen=True)
-class Choice:
-    winner: Candidate | None
-    """None if the source stays as it is."""
-    sizes: Sequence[SizeReport]
-    objections: Mapping[str, str]
-    """Why `_STOCK` and `_NATIVE` did not win. Empty for one that met its conditions."""
+class Form:
+    """A model that computes what the source does, and how it came about."""
+
+    model: ir.Model
+    plan: Plan = field(default_factory=Plan)
+    sizes: Sequence[SizeReport] = ()
     stock_speedup: Speedup | None = None
     fallback_speedup: Speedup | None = None
-    warnings: tuple[str, ...] = ()
-    had_slow_fallback: bool = False
-    """Whether `_NATIVE` lost by its speed without the library."""
-
-    def reason_against(self, rewrite: Rewrite) -> str:
-        """For a rewrite that the profile favoured, but that is not in the winner."""
-        return self.objections[_NATIVE if rewrite.native else _STOCK] or _NOT_KEPT
-
-    def overruled(self, reason: str) -> "Choice":
-        sizes = [replace(size, after_ms=size.before_ms, speedup=None) for size in self.sizes]
-        return Choice(None, sizes, dict.fromkeys(self.objections, reason))
+    sites: tuple[SiteReport, ...] = ()
+    passes: tuple[PassReport, ...] = ()
+    warning: str | None = None
 
 
-@dataclass(frozen=True)
-class _Hurdle:
-    """A rival that a finalist has to beat."""
+def fastest_form(
+    source: ir.Model, workloads: Sequence[Workload], settings: Settings, budget: Budget
+) -> Form:
+    if not any(node.domain == DOMAIN for node in all_nodes(source)):
+        return _Selection(source, workloads, settings, budget).run()
 
-    rival: str
-    least: float
-    measured: Speedup
-    forecast: float
-
-    @property
-    def is_cleared(self) -> bool:
-        """A timing that is too noisy to decide alone may still bear the profile out."""
-        if self.measured.exceeds(self.least):
-            return True
-        borne_out = self.least <= self.forecast <= self.measured.high**2
-        if not (borne_out and self.is_undecided):
-            return False
-        return self.forecast >= _LARGE_GAIN or self.measured.leans_over(self.least)
-
-    @property
-    def is_undecided(self) -> bool:
-        return self.measured.is_unsure_of(self.least)
-
-    def __str__(self) -> str:
-        over = "over stock operators" if self.rival == _STOCK else "on the whole model"
-        return f"it measured {self.measured} {over}"
+    # A model that has been optimised is tuned afresh, and has to beat its present self.
+    share = 1 if settings.stock_only else 0.75
+    afresh = _Selection(convert_graph(source, "stock"), workloads, settings, budget.share(share))
+    form = afresh.run()
+    form = replace(form, plan=replace(form.plan, to_stock=True))
+    if settings.stock_only:
+        return form
+    has_users_pass = any(each.name in form.plan.passes for each in settings.passes)
+    least = None if has_users_pass else LEAST_GAIN
+    contest = Contest(form.model, source, source, workloads, settings, budget, least)
+    if not (objection := first_objection(contest)):
+        return replace(form, sizes=contest.sizes)
+    reason = f"with all changes together, {objection.reason}"
+    return Form(
+        source,
+        sizes=timed_alone(source, workloads, contest.sizes),
+        sites=site_reports(find_sites(source), (), lambda _: "nothing tried was faster"),
+        passes=tuple(replace(p, kept=False, reason=p.reason or reason) for p in form.passes),
+    )
 
 
-@dataclass(frozen=True)
-class Selector:
-    source: ir.Model
-    plain: Candidate
-    """The source with none of our operators in it."""
-    workloads: Sequence[Workload]
-    min_gain: float
-    progress: Progress
+class _Selection:
+    """The passes, then the respellings in stock operators, then our operators."""
 
-    def choose(self, stock: Candidate, native: Candidate, budget: Budget) -> Choice:
-        """Times the best candidate of each kind against the source."""
-        finalists = {_STOCK: self.plain} if calls_library(self.source) else {}
-        if stock.forecast >= _LEAST_GAIN:
-            finalists[_STOCK] = stock
-        to_beat = max(_LEAST_GAIN, 1 + self.min_gain / 2) * stock.forecast
-        if native.native and native.forecast >= to_beat:
-            finalists[_NATIVE] = native
-        if not finalists and budget.spent:
-            times = [self.plain.profile.seconds, *(w.run_seconds for w in self.workloads[1:])]
-            return Choice(
-                None, list(map(SizeReport.of, self.workloads, times)), self._unpromising()
-            )
+    def __init__(
+        self, source: ir.Model, workloads: Sequence[Workload], settings: Settings, budget: Budget
+    ) -> None:
+        self._source, self._workloads, self._settings = source, workloads, settings
+        self._budget = budget
+        self._profiled = cache(lambda model: Candidate.of(model, workloads[0]))
+        self._best = Form(source)
+        self._winner: Candidate | None = None
+        self._timed: Sequence[SizeReport] = ()
 
-        later_races = len(self.workloads) - 1 + (not native.falls_back_to_source)
-        main = budget.share(2 / (2 + later_races))
-        race = self._final(finalists, main)
-        trimmed = {
-            name: self._best_part(finalist, main.share(0.4))
-            for name, finalist in finalists.items()
-            if self._disappoints(race, finalists, name)
-        }
-        if any(finalists[name] is not trimmed[name] for name in trimmed):
-            # The timings that pick a winner flatter it, so they are never the ones that admit it.
-            finalists |= trimmed
-            race = self._final(finalists, main)
-        choice = self._decide(race, finalists, budget)
-        if choice.had_slow_fallback and not budget.spent:
-            rest = self._without_slowest_body(finalists[_NATIVE])
-            return self.choose(stock, rest, budget) if rest else choice
-        return choice
+    def run(self) -> Form:
+        passes = tuple(self._try_passes([*self._settings.passes, *OWN_PASSES]))
+        self._settings.progress("profiling the model")
+        screen = Screen(self._profiled(self._best.model), self._workloads[0], self._settings, 0.5)
+        stock = screen.stock(self._budget.share(0.8 if screen.without_ours else 0.25))
+        native = screen.native(stock, self._budget.share(0.7))
+        if stock.gains:
+            self._try_rewrites(screen, stock, self._budget.share(0.4 if native.native else 1))
+        stock_speedup = self._best.sizes[0].speedup if self._best.sizes else None
+        if native.native:
+            self._try_rewrites(screen, native, self._budget)
 
-    def _without_slowest_body(self, finalist: Candidate) -> Candidate | None:
-        """One slow body must not cost the model all its other gains."""
+        chosen = self._winner or screen.source
+        kept = tuple(report.name for report in passes if report.kept)
+        return replace(
+            self._best,
+            plan=Plan(passes=kept, rewrites=recipes_of(chosen.rewrites, screen.offered)),
+            sizes=self._best.sizes or timed_alone(self._source, self._workloads, self._timed),
+            stock_speedup=stock_speedup,
+            sites=site_reports(
+                screen.sites,
+                chosen.rewrites,
+                screen.reason_against,
+                before=screen.source.profile,
+                after=chosen,
+            ),
+            passes=passes,
+        )
 
-        def seconds_in_new_steps(candidate: Candidate) -> float:
-            steps = self.workloads[0].profile(candidate.model, library=False).steps
-            return sum(step.seconds for step in steps if step.work not in self.plain.profile.work)
+    def _try_passes(self, passes: Sequence[Pass]) -> Iterator[PassReport]:
+        """One of the user's need only be no slower. One of ours must gain, or goes unmentioned."""
+        for each in passes:
+            if self._settings.skips.allows_pass(each, self._best.model):
+                try:
+                    report = self._try_pass(each, _SHARE_FOR_PASSES / max(1, len(passes) - 1))
+                except PoolsmithError as error:
+                    report = PassReport(each.name, False, str(error))
+                if report.kept or each not in OWN_PASSES:
+                    yield report
 
-        gains = finalist.gains
-        parts = [finalist.with_gains((*gains[:i], *gains[i + 1 :])) for i in range(len(gains))]
-        return min((p for p in parts if p.native), key=seconds_in_new_steps, default=None)
+    def _try_pass(self, each: Pass, share: float) -> PassReport:
+        given = self._best.model
+        self._settings.progress("profiling the model" if each.speeds_up else f"running {each.name}")
+        with self._outside_the_budget():
+            result = each.apply(given)
+            if not each.speeds_up and serialize(result) == serialize(given):
+                raise PoolsmithError("it changes nothing")
+        contest = self._contest(result, self._budget.share(share))
+        if each.speeds_up:
+            before, after = (self._profiled(model).profile for model in (given, result))
+            changed = {origin_of(n) for n in all_nodes(result) if n.op_type == each.speeds_up}
+            contest.forecast = Difference.between(before, after, changed).whole.speedup
+            contest.least_gain = LEAST_GAIN
+        if objection := first_objection(contest):
+            return PassReport(each.name, False, objection.reason, contest.gain)
+        with self._outside_the_budget():
+            if not (verification := verify(given, result, self._settings)).holds:
+                raise PoolsmithError(f"it failed verification. {verification.summary}")
+        self._best = Form(result, sizes=contest.sizes, warning=contest.warning)
+        return PassReport(each.name, True, speedup=contest.gain)
 
-    @property
-    def _native_gain(self) -> float:
-        return max(_LEAST_GAIN, 1 + self.min_gain)
-
-    def _race(self, models: Mapping[str, ir.Model], *, library: bool = True) -> Race:
-        first = self.workloads[0]
-        return first.race({name: first.contender(m, library=library) for name, m in models.items()})
-
-    def _final(self, finalists: Finalists, budget: Budget) -> Race:
-        self.progress("timing the whole model")
-        race = self._race({_SOURCE: self.source} | {n: c.model for n, c in finalists.items()})
-
-        def is_settled() -> bool:
-            return all(
-                hurdle.measured.settles(hurdle.least)
-                and can_report(hurdle.measured, len(race.trials))
-                for name in finalists
-                for hurdle in self._hurdles(race, finalists, name)
-            )
-
-        race.run(budget.deadline, is_settled, MOST_TRIALS)
-        return race
-
-    def _disappoints(self, race: Race, finalists: Finalists, name: str) -> bool:
-        """Whether it clearly gains far less than forecast, so that some group of it may lose."""
-        hurdles = self._hurdles(race, finalists, name)
-        return any(each.measured.high < each.forecast**0.7 for each in hurdles if each.forecast > 1)
-
-    def _best_part(self, finalist: Candidate, budget: Budget) -> Candidate:
-        """The finalist, unless it is clearly faster without its smaller gains."""
-        milestones = _milestones(finalist)
-        if len(milestones) == 1 or budget.spent:
-            return finalist
-        self.progress(f"timing {len(milestones)} groups of rewrites")
-        named = {str(index): candidate for index, candidate in enumerate(milestones)}
-        race = self._race({name: candidate.model for name, candidate in named.items()})
-
-        def is_settled() -> bool:
-            return all(race.speedup(*pair).settles(_LEAST_GAIN) for pair in pairwise(named))
-
-        race.run(budget.deadline, is_settled, MOST_TRIALS)
-        best, *challengers = named
-        for name in challengers:
-            best = name if race.speedup(best, name).exceeds(_LEAST_GAIN) else best
-        return named[best]
-
-    def _hurdles(self, race: Race, finalists: Finalists, name: str) -> list[_Hurdle]:
-        is_tuned = calls_library(self.source)
-        least = {_SOURCE: _LEAST_GAIN if name == _STOCK or is_tuned else self._native_gain}
-        is_rival = name == _NATIVE and _STOCK in finalists
-        if is_rival and (is_tuned or not self._objection(race, finalists, _STOCK)):
-            least[_STOCK] = self._native_gain
-
-        def forecast(rival: str) -> float:
-            if rival == _SOURCE:  # No profile was taken of a source that has our operators.
-                return 1 if is_tuned else finalists[name].forecast
-            return finalists[name].forecast / finalists[rival].forecast
-
-        return [_Hurdle(r, gain, race.speedup(r, name), forecast(r)) for r, gain in least.items()]
-
-    def _objection(self, race: Race, finalists: Finalists, name: str) -> str:
-        """Why this finalist does not win. Empty if it does."""
-        for hurdle in self._hurdles(race, finalists, name):
-            if hurdle.is_cleared:
-                continue
-            if hurdle.measured.low > 1:
-                return f"{hurdle}, under the least gain of {hurdle.least - 1:.0%}"
-            return f"{hurdle}, not a gain clear of the noise"
-        return ""
-
-    def _unpromising(self) -> dict[str, str]:
-        return {
-            name: f"the profile promises the whole model less than the least gain of {gain - 1:.0%}"
-            for name, gain in ((_NATIVE, self._native_gain), (_STOCK, _LEAST_GAIN))
-        }
-
-    def _decide(self, race: Race, finalists: Finalists, budget: Budget) -> Choice:
-        objections = self._unpromising()
-        objections |= {name: self._objection(race, finalists, name) for name in finalists}
-        warnings = self._noise_warnings(race, finalists)
-        fallback, is_slow = None, False
-        if not objections[_NATIVE] and not finalists[_NATIVE].falls_back_to_source:
-            fallback = self._fallback_speedup(
-                finalists[_NATIVE], budget.share(1 / len(self.workloads))
-            )
-            if is_slow := fallback.ratio < LEAST_FALLBACK_SPEED:
-                objections[_NATIVE] = f"without the library, the model would run at {fallback}"
-        first, *others = self.workloads
-        for name in (name for name in (_NATIVE, _STOCK) if not objections[name]):
-            sizes = compare(self.source, finalists[name].model, others, budget)
-            objections[name] = slowdown(sizes)
-            if not objections[name]:
-                tuned = SizeReport.of(first, race.seconds(_SOURCE), race.speedup(_SOURCE, name))
-                stock = None if objections[_STOCK] else race.speedup(_SOURCE, _STOCK)
-                fallback = fallback if name == _NATIVE else None
-                return Choice(
-                    finalists[name], [tuned, *sizes], objections, stock, fallback, warnings, is_slow
-                )
-        sizes = [SizeReport.of(first, race.seconds(_SOURCE))]
-        sizes += compare(self.source, None, others, budget)
-        return Choice(None, sizes, objections, warnings=warnings, had_slow_fallback=is_slow)
-
-    def _noise_warnings(self, race: Race, finalists: Finalists) -> tuple[str, ...]:
-        for name in reversed(list(finalists)):
-            for hurdle in self._hurdles(race, finalists, name):
-                if hurdle.is_undecided and hurdle.forecast >= hurdle.least:
-                    outcome = "kept on the profile's word" if hurdle.is_cleared else "passed over"
-                    return (
-                        f"the machine was too noisy to decide: the profile predicts "
-                        f"{hurdle.forecast:.2f}x and {hurdle}, so the gain was {outcome}. "
-                        "A quieter machine or a larger --budget would tell.",
-                    )
-            if not self._objection(race, finalists, name):
+    def _try_rewrites(self, screen: Screen, candidate: Candidate, budget: Budget) -> None:
+        """One group that loses must not cost the model all its other gains."""
+        for _ in range(1 + _MOST_RETRIES):
+            forecast = candidate.forecast / (self._winner or screen.source).forecast
+            contest, objection = self._challenge(screen, candidate, budget, forecast)
+            if not (objection and objection.slower_under):
                 break
-        return ()
+            rest = screen.without_losers(candidate, objection.slower_under)
+            if not rest.gains or rest.native != candidate.native:
+                return
+            candidate = rest
+        if contest.gain and not bears_out(contest.gain, forecast):
+            for part in candidate.without_smaller_gains():
+                if not budget.spent:
+                    self._challenge(screen, part, budget, None)
 
-    def _fallback_speedup(self, finalist: Candidate, budget: Budget) -> Speedup:
-        self.progress("timing the model without the library")
-        race = self._race({_SOURCE: self.plain.model, _NATIVE: finalist.model}, library=False)
+    def _challenge(
+        self, screen: Screen, candidate: Candidate, budget: Budget, forecast: float | None
+    ) -> tuple[Contest, Objection | None]:
+        adds_library = candidate.native and not (self._winner and self._winner.native)
+        contest = self._contest(candidate.model, budget)
+        contest.least_gain = max(LEAST_GAIN, 1 + self._settings.min_gain * adds_library)
+        contest.forecast = forecast
+        contest.plain = screen.source.profile if candidate.native else None
+        if objection := first_objection(contest):
+            own = (each for each in candidate.rewrites if each.native == candidate.native)
+            screen.reject(own, objection.reason)
+            self._best = replace(self._best, warning=contest.warning or self._best.warning)
+            self._timed = contest.sizes or self._timed
+        else:
+            if self._winner and self._winner.native == candidate.native:
+                screen.reject(self._winner.rewrites, "the whole model was faster without it")
+            self._winner = candidate
+            self._best = Form(
+                candidate.model,
+                sizes=contest.sizes,
+                fallback_speedup=contest.fallback_speedup,
+                warning=contest.warning,
+            )
+        return contest, objection
 
-        def is_settled() -> bool:
-            speedup = race.speedup(_SOURCE, _NATIVE)
-            return not speedup.low < LEAST_FALLBACK_SPEED < speedup.high
+    def _contest(self, model: ir.Model, budget: Budget) -> Contest:
+        rival, source = self._best.model, self._source
+        return Contest(model, rival, source, self._workloads, self._settings, budget)
 
-        race.run(budget.deadline, is_settled, MOST_TRIALS)
-        return race.speedup(_SOURCE, _NATIVE)
-
-
-def _milestones(finalist: Candidate) -> list[Candidate]:
-    """The finalist, and ever shorter runs of its gains that lie far enough apart to time."""
-    kept = [finalist]
-    for count in reversed(range(len(finalist.gains))):
-        part = finalist.with_gains(finalist.gains[:count])
-        is_apart = part.forecast > 1 and part.forecast * _VISIBLE_STEP <= kept[-1].forecast
-        if len(kept) < _MOST_MILESTONES and is_apart and part.native == finalist.native:
-            kept.append(part)
-    return kept
+    @contextmanager
+    def _outside_the_budget(self) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._budget = self._budget.extended(time.perf_counter() - started)

@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.optimizer.screening import Candidate, origins_of
-from poolsmith.rewrite import LOWER_OPSET, Rewrite, Site
+from poolsmith.rewrite import Rewrite, Site
 from poolsmith.runtime.profile import Profile, origin_of
 from poolsmith.specs import PoolSpec, ReduceSpec, Shape
 from poolsmith.specs.onnx import pool_attributes
@@ -68,8 +68,7 @@ def site_reports(
     reports = []
     for site in sites:
         rewrite = covering.get(site.key)
-        lowered = after is not None and after.lowered and site.op == "AveragePool"
-        rule = rewrite.rule if rewrite else LOWER_OPSET if lowered else None
+        rule = rewrite.rule if rewrite else None
         fused = _fused_nodes(site, rewrite or _best_offer(site))
         report = SiteReport(
             (site.name,),

@@ -2,7 +2,7 @@
 
 from poolsmith.rewrite.engine.conversion import convert, convert_graph, convert_source
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
-from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
+from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass, Passes, load_passes
 from poolsmith.rewrite.engine.plans import Plan, recipes_of
 from poolsmith.rewrite.engine.replay import rewritten, stamped
 from poolsmith.rewrite.engine.results import FilePath, Result, file_for
@@ -14,12 +14,11 @@ from poolsmith.rewrite.engine.sites import (
     default_rewrites,
     without_overlaps,
 )
-from poolsmith.rewrite.engine.skips import LOWER_OPSET, Patterns, Skips, with_sites_inlined
+from poolsmith.rewrite.engine.skips import Patterns, Skips, with_sites_inlined
 from poolsmith.rewrite.reasons import Reason
-from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 __all__ = [
-    "LOWER_OPSET",
+    "OWN_PASSES",
     "FilePath",
     "Pass",
     "Passes",
@@ -39,7 +38,6 @@ __all__ = [
     "file_for",
     "find_sites",
     "load_passes",
-    "lower_opset",
     "recipes_of",
     "rewritten",
     "stamped",

@@ -1,6 +1,7 @@
 """Finds the rewrites that are worth timing, from a few profiles."""
 
 from poolsmith.optimizer.screening.candidates import Candidate, origins_of
-from poolsmith.optimizer.screening.screen import LEAST_FALLBACK_SPEED, OVERLAPS, Screen
+from poolsmith.optimizer.screening.forecast import Difference
+from poolsmith.optimizer.screening.screen import Screen
 
-__all__ = ["LEAST_FALLBACK_SPEED", "OVERLAPS", "Candidate", "Screen", "origins_of"]
+__all__ = ["Candidate", "Difference", "Screen", "origins_of"]

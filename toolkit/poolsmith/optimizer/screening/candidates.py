@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import onnx_ir as ir
 
-from poolsmith.rewrite import Rewrite, rewritten, without_overlaps
+from poolsmith.optimizer.workload import Workload
+from poolsmith.rewrite import Rewrite, rewritten, with_sites_inlined, without_overlaps
 from poolsmith.runtime.profile import Profile, origin_of
+
+_VISIBLE_STEP = 1.05
+_MOST_PARTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +30,12 @@ class Candidate:
     profile: Profile
     gains: tuple[Gain, ...] = ()
     """In the order in which they were found. A later one may oust an earlier one's rewrites."""
-    saved_by_opset: float = 0
-    """The share of the time that `base` saves by being in an older opset than the source."""
-    falls_back_to_source: bool = True
-    """Whether, without the library, onnxruntime runs the same steps as for a model without ours."""
+
+    @classmethod
+    def of(cls, model: ir.Model, workload: Workload) -> Self:
+        """Functions are inlined, so that a profile and a site name a node alike."""
+        opened = with_sites_inlined(model)
+        return cls(opened, workload.profile(opened))
 
     @cached_property
     def rewrites(self) -> list[Rewrite]:
@@ -44,11 +51,7 @@ class Candidate:
     @property
     def forecast(self) -> float:
         """The speed-up over the source that the profiles predict."""
-        return 1 / max(1e-6, 1 - self.saved_by_opset - sum(gain.saved for gain in self.gains))
-
-    @property
-    def lowered(self) -> bool:
-        return self.saved_by_opset > 0
+        return 1 / max(1e-6, 1 - sum(gain.saved for gain in self.gains))
 
     @property
     def native(self) -> bool:
@@ -56,6 +59,15 @@ class Candidate:
 
     def with_gains(self, gains: Iterable[Gain]) -> "Candidate":
         return replace(self, gains=tuple(gains))
+
+    def without_smaller_gains(self) -> list["Candidate"]:
+        """Ever shorter runs of its gains, which lie far enough apart to time."""
+        parts = [self]
+        for count in reversed(range(1, len(self.gains))):
+            part = self.with_gains(self.gains[:count])
+            if part.forecast * _VISIBLE_STEP <= parts[-1].forecast and part.native == self.native:
+                parts.append(part)
+        return parts[1 : 1 + _MOST_PARTS]
 
 
 def origins_of(rewrites: Iterable[Rewrite]) -> set[str]:

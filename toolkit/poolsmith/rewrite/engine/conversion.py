@@ -20,7 +20,6 @@ from poolsmith.graph import (
     require_safe_outputs,
     to_proto,
 )
-from poolsmith.graph.traversal import opset_of
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_in_place
@@ -117,15 +116,11 @@ def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
 def _by_plan(source: ModelSource, plan: Plan, passes: Sequence[Pass], skips: Skips) -> Conversion:
     original = load_model(source, allow_absent_data=True)
     with naming(source):
-        model, sites, rewrites = replay(original, plan, passes, skips)
+        model, ran, sites, rewrites = replay(original, plan, passes, skips)
     if plan.changes_nothing:
         return Conversion(Result.unchanged(original, source), (), _warnings(sites))
-    lowered = plan.lower_opset and opset_of(model) != opset_of(original)
-    changes = [
-        *(["took out our operators"] if plan.to_stock else []),
-        *(f"ran {name}" for name in plan.passes),
-        *(["moved to opset 18"] if lowered else []),
-    ]
+    changes = ["took out our operators"] if plan.to_stock else []
+    changes += (f"ran {name}" for name in ran)
     return Conversion(Result(model), (*changes, *_in_words(rewrites)), _warnings(sites))
 
 

@@ -1,4 +1,4 @@
-"""Other people's rewrites: functions over a ModelProto, and onnx-ir passes."""
+"""Rewrites of a whole model: functions over a ModelProto, and onnx-ir passes."""
 
 import sys
 from collections import Counter
@@ -13,6 +13,8 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import copy_model, load_model, to_proto
+from poolsmith.rewrite.engine.functions import inline_functions_with_sites
+from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 PassSource: TypeAlias = (
     str
@@ -31,6 +33,8 @@ class Pass:
     defined_as: str
     """The `module:name` of its definition, which a package may export under another."""
     target: Callable[[Any], Any]
+    speeds_up: str | None = None
+    """For a pass of our own, the operator that it is meant to make faster."""
 
     @property
     def file(self) -> str | None:
@@ -42,6 +46,8 @@ class Pass:
         try:
             with redirect_stdout(sys.stderr):  # Standard output may be carrying JSON or a model.
                 result = self._call(model)
+        except PoolsmithError:
+            raise
         except (Exception, SystemExit) as error:
             raise PoolsmithError(f"it raised {type(error).__name__}: {error}") from error
         if isinstance(result, ir.Model):
@@ -58,6 +64,18 @@ class Pass:
         proto = to_proto(model)
         returned = self.target(proto)
         return proto if returned is None else returned
+
+
+class _LowerOpset(ir.passes.FunctionalPass):
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        inline_functions_with_sites(model)
+        if (lowered := lower_opset(model)) is None:
+            raise PoolsmithError("the model cannot move to opset 18")
+        return ir.passes.PassResult(lowered, modified=True)
+
+
+OWN_PASSES = (Pass("lower_opset", "lower_opset", _LowerOpset(), speeds_up="AveragePool"),)
+"""`optimize` tries these after the user's, and a plan may name them with no `--pass`."""
 
 
 def load_passes(sources: Passes) -> list[Pass]:

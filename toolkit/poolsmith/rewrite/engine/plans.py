@@ -39,7 +39,6 @@ class Plan:
     to_stock: bool = False
     """Whether the operators of ours that the source had were taken out first."""
     passes: tuple[str, ...] = ()
-    lower_opset: bool = False
     rewrites: Mapping[str, Recipe] = field(default_factory=dict)
     """By the name of the site."""
     tuned_on: Mapping[str, Any] = field(default_factory=dict)
@@ -47,7 +46,7 @@ class Plan:
 
     @property
     def changes_nothing(self) -> bool:
-        return not (self.to_stock or self.passes or self.lower_opset or self.rewrites)
+        return not (self.to_stock or self.passes or self.rewrites)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -66,7 +65,7 @@ class Plan:
         return {
             _VERSION_KEY: VERSION,
             "tuned_on": json.loads(json.dumps(self.tuned_on)),
-            **_given(steps | {"lower_opset": self.lower_opset}),
+            **_given(steps),
             "rewrites": rewrites,
         }
 
@@ -81,10 +80,12 @@ class Plan:
         for name, recipe in _read_rewrites(_take_list(fields, "rewrites", dict)):
             if rewrites.setdefault(name, recipe) != recipe:
                 raise PoolsmithError(f"it has two rewrites for the site '{name}'")
+        passes = _take_list(fields, "passes", str)
+        if _take(fields, "lower_opset", bool):  # How plans of release 0.1 name that pass.
+            passes.append("lower_opset")
         plan = cls(
             _take(fields, "to_stock", bool),
-            tuple(_take_list(fields, "passes", str)),
-            _take(fields, "lower_opset", bool),
+            tuple(passes),
             rewrites,
             _take(fields, "tuned_on", dict),
         )

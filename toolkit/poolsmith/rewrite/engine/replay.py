@@ -8,12 +8,11 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
-from poolsmith.rewrite.engine.passes import Pass
+from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass
 from poolsmith.rewrite.engine.plans import Plan, Recipe, offers_by_site
 from poolsmith.rewrite.engine.site_search import find_sites
 from poolsmith.rewrite.engine.sites import Rewrite, Site, without_overlaps
 from poolsmith.rewrite.engine.skips import RULE_NAMES, Skips, with_sites_inlined
-from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 
 
 def rewritten(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
@@ -35,30 +34,28 @@ def stamped(model: ir.Model, plan: Plan) -> ir.Model:
 
 def replay(
     source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips
-) -> tuple[ir.Model, list[Site], list[Rewrite]]:
-    """What `optimize` made of such a source, with the sites that it saw and the rewrites."""
+) -> tuple[ir.Model, list[str], list[Site], list[Rewrite]]:
+    """What `optimize` made of such a source, the passes that ran, the sites and the rewrites."""
     skips.require_matches(source)
-    steps = [_named_by_user(name, passes) for name in plan.passes]
-    model = copy_model(source)
+    steps = [_named(name, [*passes, *OWN_PASSES]) for name in plan.passes]
+    model, ran = copy_model(source), []
     if plan.to_stock:
         inline_bodies(model)
     for step in steps:
         try:
-            model = step.apply(model)
+            if skips.allows_pass(step, model):
+                model = step.apply(model)
+                ran.append(step.name)
         except PoolsmithError as error:
             raise PoolsmithError(f"the pass '{step.name}' failed: {error}") from error
     opened = with_sites_inlined(model)
-    if plan.lower_opset and skips.allows_lowering(opened):
-        if (lowered := lower_opset(opened)) is None:
-            raise PoolsmithError("the plan does not fit: the model cannot move to opset 18")
-        model = opened = lowered
     sites = find_sites(opened)
     if rewrites := [rewrite for rewrite in _planned(plan, sites) if skips.allows(rewrite)]:
         model = rewritten(opened, rewrites)
-    return stamped(model, plan), sites, rewrites
+    return stamped(model, plan), ran, sites, rewrites
 
 
-def _named_by_user(name: str, passes: Sequence[Pass]) -> Pass:
+def _named(name: str, passes: Sequence[Pass]) -> Pass:
     for given in passes:
         if name in (given.name, given.defined_as):
             return given

@@ -11,13 +11,13 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model
 from poolsmith.rewrite.engine.functions import inline_functions_with_sites
+from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass
 from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site
 from poolsmith.rewrite.patterns.anchors import name_of
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.rewrite.rules import RESPELLINGS, RULES
 
-LOWER_OPSET = "lower_opset"
-RULE_NAMES = frozenset({LOWER_OPSET, *(rule.name for rule in (*RULES, *RESPELLINGS))})
+RULE_NAMES = frozenset(each.name for group in (RULES, RESPELLINGS, OWN_PASSES) for each in group)
 
 Patterns = str | Iterable[str] | None
 
@@ -53,10 +53,9 @@ class Skips:
     def allows(self, rewrite: Rewrite) -> bool:
         return not self.patterns or not self.forbids(rewrite.rule, rewrite.nodes)
 
-    def allows_lowering(self, model: ir.Model) -> bool:
-        """An older opset changes the kernel of every AveragePool."""
-        pools = (node for node in all_nodes(model) if node.op_type == "AveragePool")
-        return not self.forbids(LOWER_OPSET, pools)
+    def allows_pass(self, step: Pass, model: ir.Model) -> bool:
+        changed = (node for node in all_nodes(model) if node.op_type == step.speeds_up)
+        return not self.forbids(step.name, changed)
 
     def applied_to(self, sites: Iterable[Site]) -> list[Site]:
         return [self._without_skipped(site) for site in sites]

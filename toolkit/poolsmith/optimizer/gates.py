@@ -1,0 +1,129 @@
+"""What a candidate must pass to replace the best model so far. `GATES` has the order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from poolsmith.errors import PoolsmithError
+from poolsmith.optimizer.contest import Condition, Contest
+from poolsmith.optimizer.settings import Settings
+from poolsmith.runtime.statistics import Speedup
+from poolsmith.verifier import VerifyResult, verify_graphs
+
+LEAST_GAIN = 1.01
+"""Less is not worth changing a model for, nor can timing on an ordinary machine be sure of it."""
+
+_LEAST_SPEED = 0.98
+"""Two models that are equally fast measure this far apart."""
+_SPEED_WITHOUT_LIBRARY = 0.97
+"""A stock body may cost a little."""
+_LARGE_GAIN = 1.25
+"""Beyond the error of a profile."""
+
+
+@dataclass(frozen=True)
+class Objection:
+    reason: str
+    """As the user reads it."""
+    slower_under: Condition | None = None
+    """If the candidate gains where it was tuned, and loses here."""
+
+
+def first_objection(contest: Contest) -> Objection | None:
+    try:
+        return next(filter(None, (gate(contest) for gate in GATES)), None)
+    except PoolsmithError as failure:
+        return Objection(str(failure))
+
+
+def verify(a: ir.Model, b: ir.Model, settings: Settings) -> VerifyResult:
+    """The first verification that fails, or else that of the first shapes.
+
+    It is the costliest check, so only what has passed the gates and is to be kept gets it.
+    """
+    results = []
+    for each in settings.samples:
+        result = verify_graphs(a, b, each, threads=settings.threads, progress=settings.progress)
+        if not result.holds:
+            return result
+        results.append(result)
+    return results[0]
+
+
+def bears_out(measured: Speedup, forecast: float) -> bool:
+    """Whether the timing allows for two thirds of the saving that the profile promised."""
+    return 1 - 1 / measured.high >= 2 / 3 * (1 - 1 / forecast)
+
+
+def _is_worth_timing(contest: Contest) -> Objection | None:
+    """A profile can miss a part of the gain, so half of what is needed will do."""
+    least, forecast = contest.least_gain, contest.forecast
+    if least is None or forecast is None or forecast >= max(LEAST_GAIN, (1 + least) / 2):
+        return None
+    return Objection(
+        f"the profile promises the whole model less than the least gain of {least - 1:.0%}"
+    )
+
+
+def _is_faster(contest: Contest) -> Objection | None:
+    tuned, least, forecast = contest.tuned, contest.least_gain, contest.forecast or 1
+    if least is None:
+        return None
+    speedup = contest.measure(tuned, contest.rival, lambda each: each.settles(least))
+    if speedup.exceeds(least):
+        return None
+    over = tuned.where if contest.rival is contest.source else "over the best form without it"
+    measured = f"it measured {speedup} {over}"
+    if speedup.low > 1:
+        return Objection(f"{measured}, under the least gain of {least - 1:.0%}")
+    if speedup.is_unsure_of(least) and forecast >= least:
+        is_likely = forecast >= _LARGE_GAIN or speedup.leans_over(least)
+        is_kept = is_likely and bears_out(speedup, forecast)
+        outcome = "kept on the profile's word" if is_kept else "passed over"
+        contest.warning = (
+            f"the machine was too noisy to decide: the profile predicts {forecast:.2f}x and "
+            f"{measured}, so the gain was {outcome}. "
+            "A quieter machine or a larger --budget would tell."
+        )
+        if is_kept:
+            return None
+    return Objection(f"{measured}, not a gain clear of the noise")
+
+
+def _is_no_slower_at_any_size(contest: Contest) -> Objection | None:
+    sizes = contest.other_sizes if contest.least_gain else [contest.tuned, *contest.other_sizes]
+    return next(filter(None, (_is_no_slower(contest, size) for size in sizes)), None)
+
+
+def _is_no_slower_without_the_library(contest: Contest) -> Objection | None:
+    """It needs no timing if onnxruntime then runs the same steps as for the plain model."""
+    workload, plain = contest.tuned.workload, contest.plain
+    if plain is None or workload.profile(contest.model, library=False).work == plain.work:
+        return None
+    bare = Condition(workload, "without the library", library=False)
+    objection = _is_no_slower(contest, bare)
+    contest.fallback_speedup = contest.speedup(bare, contest.source)
+    return objection
+
+
+def _is_no_slower(contest: Contest, condition: Condition) -> Objection | None:
+    """It must measure `least`, and its interval must reach `par`."""
+    par = 1 if condition.library else _SPEED_WITHOUT_LIBRARY
+    least = min(par, _LEAST_SPEED)
+    for reference in contest.references(condition).values():
+        speedup = contest.measure(condition, reference, lambda s: s.low > least or s.high < par)
+        if speedup.ratio >= least and speedup.high >= par:
+            continue
+        if condition is contest.tuned:
+            return Objection(f"it measured {speedup} {condition.where}")
+        return Objection(f"{condition.where}, the model would run at {speedup}", condition)
+    return None
+
+
+GATES: tuple[Callable[[Contest], Objection | None], ...] = (
+    _is_worth_timing,
+    _is_faster,
+    _is_no_slower_at_any_size,
+    _is_no_slower_without_the_library,
+)
