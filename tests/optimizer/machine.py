@@ -38,6 +38,7 @@ class Machine:
     """Of our operators without the library, where that is not the stock operator's cost."""
     costs_by_batch: dict = field(default_factory=dict)
     """For a size of the first axis, the costs that differ there."""
+    costs_on_all_cores: dict = field(default_factory=dict)
     blocked: bool = False
     """Whether stock pools run in the blocked layout, so that ours need two reorders."""
     session_noise: float = 0.01
@@ -51,12 +52,15 @@ class Machine:
         monkeypatch.setattr(time, "thread_time", lambda: self.now)
         monkeypatch.setattr(Workload, "profile", lambda *a, **k: self.profile(*a, **k))
         monkeypatch.setattr(Workload, "contender", lambda *a, **k: self.contender(*a, **k))
+        monkeypatch.setattr(Workload, "megabytes", lambda *_: None)
+        monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
         return self
 
     def profile(self, workload, model, *, library=True):
-        self.now += 0.5
+        profile = Profile(tuple(self._steps(workload, model, library)))
+        self.now += max(0.5, 3 * profile.seconds)
         self.profiles += 1
-        return Profile(tuple(self._steps(workload, model, library)))
+        return profile
 
     def contender(self, workload, model, *, library=True, provider=None):
         steps = list(self._steps(workload, model, library))
@@ -79,6 +83,7 @@ class Machine:
     def _steps(self, workload, model, library):
         batch = next(iter(workload.shapes.values()))[0]
         costs = self.costs | self.costs_by_batch.get(batch, {})
+        costs |= {} if workload.threads else self.costs_on_all_cores
         for node in model.graph:
             ours = bool(node.domain)
             name = operator_name(node.op_type)

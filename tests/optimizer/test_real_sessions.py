@@ -33,6 +33,7 @@ def test_a_large_gain_is_kept_and_replays_to_the_same_bytes(tmp_path):
     result = optimize(wide_pool(), out, save_plan=plan, budget=600)
     assert result.changed
     assert result.verification.equal
+    assert min(result.before_mb, result.after_mb) > 0
     convert(wide_pool(), plan=plan, output=tmp_path / "again.onnx")
     assert (tmp_path / "again.onnx").read_bytes() == out.read_bytes()
 

@@ -7,6 +7,7 @@ import pytest
 
 from poolsmith import PoolsmithError, convert, inspect, optimize
 from poolsmith.optimizer import TooSlowError, optimization
+from poolsmith.optimizer.summary import shortfall_of
 from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.profile import Profile
 from poolsmith.runtime.sessions import RuntimeFailure
@@ -129,6 +130,27 @@ def test_a_loss_at_another_size_that_only_timing_sees_rules_the_plan_out(machine
     assert not result.changed
     assert "at x [4,3,12,12]" in result.sites[0].reason
     assert [size.speedup for size in result.sizes] == [None, None]
+
+
+def test_with_no_threads_a_group_that_loses_on_all_the_cores_is_dropped(machine):
+    machine.costs["MaxPool"] = 10
+    machine.costs_on_all_cores = {"Sin": 1, "AveragePool": 2, "MaxPool": 2, "native MaxPool": 8}
+    result = optimize(chain("MaxPool", "AveragePool"))
+    assert pools(result) == ["MaxPool", "native AveragePool"]
+    assert result.sites[0].reason.startswith("on all the cores, the model would run at 0.")
+    assert (result.threads, result.all_cores_speedup.ratio) == (1, pytest.approx(1.5, rel=0.05))
+    told = optimize(chain("MaxPool", "AveragePool"), threads=1)
+    assert (pools(told), told.all_cores_speedup) == (["native MaxPool", "native AveragePool"], None)
+
+
+def test_a_slow_model_gets_its_rewrites_tried_by_default(machine, monkeypatch):
+    machine.costs = {"Sin": 20_000, "AveragePool": 20_000}
+    monkeypatch.setattr("poolsmith.optimizer.workload.run", lambda *_: machine.runs_in(40)()())
+    result = optimize(pooled_model())
+    assert (result.needs_library, result.untried_share) == (True, 0)
+    hurried = optimize(pooled_model(), budget=100)
+    assert (hurried.changed, hurried.untried_share) == (False, 0.5)
+    assert shortfall_of(hurried).startswith("The budget ran out before rewrites for 50.0% of")
 
 
 def test_below_the_required_speed_up_nothing_is_written(machine, tmp_path):

@@ -51,7 +51,14 @@ def optimize(
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
     ranges: options.Ranges = None,
-    threads: options.Threads = 1,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=options.MAX_THREADS,
+            help="The threads to tune for. Default: one, and no slower on all the cores.",
+        ),
+    ] = None,
     seed: options.Seed = 0,
     report: options.Report = None,
     json: options.Json = False,
@@ -139,13 +146,15 @@ def _site_table(result: "OptimizeResult") -> list[str]:
 
 
 def _closing(result: "OptimizeResult", output: str) -> Iterator[str]:
+    from poolsmith.optimizer.summary import shortfall_of
+
     yield ""
     if result.verification is not None and result.verification.notes:
         yield "From verifying the source (A) against the result (B):"
         yield from (f"note: {note}" for note in result.verification.notes)
-    wrote = f"Wrote {destination(output)}"
+    wrote = f"{shortfall_of(result)} Wrote {destination(output)}".lstrip()
     if not result.changed:
-        yield f"Nothing was a clear gain. {wrote} with the graph unchanged."
+        yield f"{wrote} with the graph unchanged."
     elif not result.needs_library:
         yield f"{wrote}. It is plain ONNX and needs no library."
     else:

@@ -28,7 +28,7 @@ Ranges = Annotated[
 ]
 Budget = Annotated[
     float | None,
-    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Default: 18 to 100."),
+    typer.Option("--budget", metavar="SECONDS", help="Time for measuring. Usually 18 to 100."),
 ]
 Threads = Annotated[
     int, typer.Option("--threads", min=1, max=MAX_THREADS, help="onnxruntime's intra-op threads.")

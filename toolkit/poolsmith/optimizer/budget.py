@@ -10,6 +10,8 @@ from poolsmith.optimizer.workload import Workload
 # The default allows for this many sessions or runs at each size, within these bounds.
 _SESSIONS, _RUNS = 15, 200
 _LEAST_SECONDS, _MOST_SECONDS = 18.0, 100.0
+# However slow the model, this many leave time to profile its largest rewrites.
+_LEAST_SESSIONS, _LEAST_RUNS = 10, 40
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,9 @@ class Budget:
         """The default grows for a model that is slow to open or to run."""
         if seconds is None:
             needed = sum(max(_SESSIONS * w.open_seconds, _RUNS * w.run_seconds) for w in workloads)
-            seconds = min(max(_LEAST_SECONDS, needed), _MOST_SECONDS)
+            first = workloads[0]
+            least = _LEAST_SESSIONS * first.open_seconds + _LEAST_RUNS * first.run_seconds
+            seconds = max(min(needed, _MOST_SECONDS), _LEAST_SECONDS, least)
         return cls(started + seconds)
 
     @property

@@ -1,7 +1,7 @@
 """A candidate, the model that it would replace, and the timings of the two."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Self
@@ -63,7 +63,6 @@ class Contest:
     plain: Profile | None = None
     """Of the model that our operators were put into."""
     warning: str | None = None
-    fallback_speedup: Speedup | None = None
     _races: dict[Condition, Race] = field(default_factory=dict)
 
     @cached_property
@@ -74,10 +73,14 @@ class Contest:
     def other_sizes(self) -> list[Condition]:
         return [Condition(each, f"at {shapes_text(each.shapes)}") for each in self.workloads[1:]]
 
-    @property
-    def gain(self) -> Speedup | None:
-        """Over the rival, if the candidate came as far as timing."""
-        return self.speedup(self.tuned, self.rival) if self.tuned in self._races else None
+    @cached_property
+    def all_cores(self) -> Condition:
+        """With 0 threads, onnxruntime chooses as it does by default."""
+        return Condition(replace(self.workloads[0], threads=0), "on all the cores")
+
+    @cached_property
+    def without_library(self) -> Condition:
+        return Condition(self.workloads[0], "without the library", library=False)
 
     @property
     def sizes(self) -> list[SizeReport]:
@@ -113,11 +116,12 @@ class Contest:
         if not (race.trials and (is_settled() or self.budget.spent)):
             race.run(self.budget.share(_SHARE_OF_A_RACE).deadline, is_settled, _MOST_TRIALS)
         self._races[condition] = race
-        return self.speedup(condition, over)
+        return race.speedup(self._name(over), "candidate")
 
-    def speedup(self, condition: Condition, over: ir.Model) -> Speedup:
-        """From the trials so far."""
-        return self._races[condition].speedup(self._name(over), "candidate")
+    def speedup(self, condition: Condition, over: ir.Model) -> Speedup | None:
+        """From the trials so far, if the candidate came as far as that timing."""
+        race = self._races.get(condition)
+        return race.speedup(self._name(over), "candidate") if race else None
 
     def _name(self, reference: ir.Model) -> str:
         return "source" if reference is self.source else "rival"

@@ -29,7 +29,7 @@ def optimize(
     inputs: Inputs = None,
     shapes: Shapes | Sequence[Shapes] = None,
     ranges: Ranges = None,
-    threads: int = 1,
+    threads: int | None = None,
     seed: int = 0,
     stock_only: bool = False,
     min_gain: float = DEFAULT_MIN_GAIN,
@@ -43,16 +43,17 @@ def optimize(
 ) -> OptimizeResult:
     """The fastest form of `model` that was measured and verified. It is saved to `output`, if any.
 
-    It is tuned on the first of `inputs` or `shapes`, and is no slower on the others. Our operators
-    must beat the best stock form by `min_gain`, a fraction. `budget` is the seconds that measuring
-    may take; verification comes on top. `passes` are other rewrites to try first, and `skip` holds
-    rules' names and globs over nodes' names. Raises `UnverifiedError` rather than return a model
-    that differs from its source, and `TooSlowError` below `require_speedup`.
+    It is tuned on the first of `inputs` or `shapes`, and is no slower on the others. With no
+    `threads` it is tuned on one, and is no slower on all the cores. Our operators must beat the
+    best stock form by `min_gain`, a fraction. `budget` is the seconds that measuring may take;
+    verification comes on top. `passes` are other rewrites to try first, and `skip` holds rules'
+    names and globs over nodes' names. Raises `UnverifiedError` rather than return a model that
+    differs from its source, and `TooSlowError` below `require_speedup`.
     """
     shape_sets = (shapes or [None]) if isinstance(shapes, Sequence) else [shapes]
     settings = Settings(
         [InputOptions(inputs, each, ranges, seed) for each in shape_sets],
-        threads,
+        1 if threads is None else threads,
         budget,
         progress,
         Skips.of(skip),
@@ -60,6 +61,7 @@ def optimize(
         stock_only,
         min_gain,
         require_speedup,
+        all_cores=threads is None,
     )
     require_safe_outputs(
         models=[model],

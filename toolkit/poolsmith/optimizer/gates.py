@@ -8,6 +8,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.optimizer.contest import Condition, Contest
 from poolsmith.optimizer.settings import Settings
+from poolsmith.runtime import host
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.verifier import VerifyResult, verify_graphs
 
@@ -96,15 +97,18 @@ def _is_no_slower_at_any_size(contest: Contest) -> Objection | None:
     return next(filter(None, (_is_no_slower(contest, size) for size in sizes)), None)
 
 
+def _is_no_slower_on_all_cores(contest: Contest) -> Objection | None:
+    if not contest.settings.all_cores or host.cores() == 1:
+        return None
+    return _is_no_slower(contest, contest.all_cores)
+
+
 def _is_no_slower_without_the_library(contest: Contest) -> Objection | None:
     """It needs no timing if onnxruntime then runs the same steps as for the plain model."""
     workload, plain = contest.tuned.workload, contest.plain
     if plain is None or workload.profile(contest.model, library=False).work == plain.work:
         return None
-    bare = Condition(workload, "without the library", library=False)
-    objection = _is_no_slower(contest, bare)
-    contest.fallback_speedup = contest.speedup(bare, contest.source)
-    return objection
+    return _is_no_slower(contest, contest.without_library)
 
 
 def _is_no_slower(contest: Contest, condition: Condition) -> Objection | None:
@@ -115,6 +119,7 @@ def _is_no_slower(contest: Contest, condition: Condition) -> Objection | None:
         speedup = contest.measure(condition, reference, lambda s: s.low > least or s.high < par)
         if speedup.ratio >= least and speedup.high >= par:
             continue
+        contest.warning = None  # A doubt about the gain no longer matters.
         if condition is contest.tuned:
             return Objection(f"it measured {speedup} {condition.where}")
         return Objection(f"{condition.where}, the model would run at {speedup}", condition)
@@ -125,5 +130,6 @@ GATES: tuple[Callable[[Contest], Objection | None], ...] = (
     _is_worth_timing,
     _is_faster,
     _is_no_slower_at_any_size,
+    _is_no_slower_on_all_cores,
     _is_no_slower_without_the_library,
 )

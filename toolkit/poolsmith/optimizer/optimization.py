@@ -35,6 +35,11 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         form = fastest_form(source, workloads, settings, budget)
         changed = form.model is not source
         verification = verify(source, form.model, settings) if changed else None
+    is_sound = verification is None or verification.holds
+    before_mb = after_mb = None
+    if changed and is_sound:
+        settings.progress("measuring the memory")
+        before_mb, after_mb = map(workloads[0].megabytes, (source, form.model))
 
     plan, first = replace(form.plan, tuned_on=_conditions(workloads)), form.sizes[0]
     missing = None if settings.stock_only or has_library() else _NO_LIBRARY
@@ -47,6 +52,10 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         speedup=first.speedup,
         stock_speedup=form.stock_speedup,
         fallback_speedup=form.fallback_speedup,
+        all_cores_speedup=form.all_cores_speedup,
+        before_mb=before_mb,
+        after_mb=after_mb,
+        untried_share=form.untried_share,
         sites=form.sites,
         verification=verification,
         shapes=first.shapes,
@@ -58,7 +67,7 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         warnings=tuple(filter(None, warnings)),
         _result=Result(stamped(form.model, plan)) if changed else Result.unchanged(source, model),
     )
-    is_sound, required = verification is None or verification.holds, settings.require_speedup
+    required = settings.require_speedup
     if is_sound and required and first.before_ms < required * first.after_ms:
         raise TooSlowError(result, required)
     return result

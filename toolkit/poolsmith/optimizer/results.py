@@ -42,6 +42,13 @@ class OptimizeResult:
     """That of the best candidate in stock operators alone, if it was a gain."""
     fallback_speedup: Speedup | None
     """Without the library. Measured only if onnxruntime then runs other steps than the source's."""
+    all_cores_speedup: Speedup | None
+    """On onnxruntime's default number of threads. Measured only if no number was given."""
+    before_mb: float | None
+    """The memory of a session that has run. None if the graph is unchanged."""
+    after_mb: float | None
+    untried_share: float
+    """Of the run time, in nodes whose rewrites the budget left no time to try."""
     sites: tuple[SiteReport, ...]
     verification: VerifyResult | None
     """None if the graph is unchanged."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Self
 
 import onnx_ir as ir
 
@@ -37,9 +38,21 @@ class Form:
     sizes: Sequence[SizeReport] = ()
     stock_speedup: Speedup | None = None
     fallback_speedup: Speedup | None = None
+    all_cores_speedup: Speedup | None = None
     sites: tuple[SiteReport, ...] = ()
     passes: tuple[PassReport, ...] = ()
     warning: str | None = None
+    untried_share: float = 0
+
+    def as_timed_in(self, won: Contest) -> Self:
+        bare = won.speedup(won.without_library, won.source)
+        return replace(
+            self,
+            sizes=won.sizes,
+            fallback_speedup=bare or self.fallback_speedup,
+            all_cores_speedup=won.speedup(won.all_cores, won.source),
+            warning=won.warning or self.warning,
+        )
 
 
 def fastest_form(
@@ -59,13 +72,14 @@ def fastest_form(
     least = None if has_users_pass else LEAST_GAIN
     contest = Contest(form.model, source, source, workloads, settings, budget, least)
     if not (objection := first_objection(contest)):
-        return replace(form, sizes=contest.sizes)
+        return form.as_timed_in(contest)
     reason = f"with all changes together, {objection.reason}"
     return Form(
         source,
         sizes=timed_alone(source, workloads, contest.sizes),
         sites=site_reports(find_sites(source), (), lambda _: "nothing tried was faster"),
         passes=tuple(replace(p, kept=False, reason=p.reason or reason) for p in form.passes),
+        untried_share=form.untried_share,
     )
 
 
@@ -109,6 +123,7 @@ class _Selection:
                 after=chosen,
             ),
             passes=passes,
+            untried_share=screen.untried_share(chosen),
         )
 
     def _try_passes(self, passes: Sequence[Pass]) -> Iterator[PassReport]:
@@ -135,13 +150,14 @@ class _Selection:
             changed = {origin_of(n) for n in all_nodes(result) if n.op_type == each.speeds_up}
             contest.forecast = Difference.between(before, after, changed).whole.speedup
             contest.least_gain = LEAST_GAIN
-        if objection := first_objection(contest):
-            return PassReport(each.name, False, objection.reason, contest.gain)
+        objection, gain = first_objection(contest), contest.speedup(contest.tuned, given)
+        if objection:
+            return PassReport(each.name, False, objection.reason, gain)
         with self._outside_the_budget():
             if not (verification := verify(given, result, self._settings)).holds:
                 raise PoolsmithError(f"it failed verification. {verification.summary}")
-        self._best = Form(result, sizes=contest.sizes, warning=contest.warning)
-        return PassReport(each.name, True, speedup=contest.gain)
+        self._best = Form(result).as_timed_in(contest)
+        return PassReport(each.name, True, speedup=gain)
 
     def _try_rewrites(self, screen: Screen, candidate: Candidate, budget: Budget) -> None:
         """One group that loses must not cost the model all its other gains."""
@@ -154,7 +170,8 @@ class _Selection:
             if not rest.gains or rest.native != candidate.native:
                 return
             candidate = rest
-        if contest.gain and not bears_out(contest.gain, forecast):
+        gain = contest.speedup(contest.tuned, contest.rival)
+        if gain and not bears_out(gain, forecast):
             for part in candidate.without_smaller_gains():
                 if not budget.spent:
                     self._challenge(screen, part, budget, None)
@@ -176,12 +193,7 @@ class _Selection:
             if self._winner and self._winner.native == candidate.native:
                 screen.reject(self._winner.rewrites, "the whole model was faster without it")
             self._winner = candidate
-            self._best = Form(
-                candidate.model,
-                sizes=contest.sizes,
-                fallback_speedup=contest.fallback_speedup,
-                warning=contest.warning,
-            )
+            self._best = Form(candidate.model).as_timed_in(contest)
         return contest, objection
 
     def _contest(self, model: ir.Model, budget: Budget) -> Contest:

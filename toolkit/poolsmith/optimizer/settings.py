@@ -26,6 +26,8 @@ class Settings:
     min_gain: float = DEFAULT_MIN_GAIN
     """What our operators must add to the best stock form, as a fraction."""
     require_speedup: float | None = None
+    all_cores: bool = False
+    """Whether the result must also be no slower on onnxruntime's default number of threads."""
 
     def __post_init__(self) -> None:
         if not (self.budget is None or self.budget > 0):

@@ -2,7 +2,7 @@
 
 from poolsmith.optimizer.results import OptimizeResult
 from poolsmith.reports import SiteTiming, optimize_page
-from poolsmith.runtime.wording import milliseconds, shapes_text, workload_text
+from poolsmith.runtime.wording import milliseconds, percent, shapes_text, workload_text
 
 
 def facts_of(result: OptimizeResult) -> dict[str, str]:
@@ -12,15 +12,29 @@ def facts_of(result: OptimizeResult) -> dict[str, str]:
         "after": milliseconds(result.after_ms),
         "speed-up": result.speedup,
         "stock only": result.needs_library and result.stock_speedup,
+        "all cores": result.all_cores_speedup,
         "no library": result.fallback_speedup,
     }
     for number, size in enumerate(result.sizes[1:], start=2):
         change = f" to {milliseconds(size.after_ms)}, {size.speedup}" if size.speedup else ""
         before = milliseconds(size.before_ms)
         facts[f"size {number}"] = f"{shapes_text(size.shapes)}: {before}{change}"
+    if (before_mb := result.before_mb) is not None and (after_mb := result.after_mb) is not None:
+        added = round(after_mb) - round(before_mb)
+        facts["memory"] = f"{before_mb:.0f} MB to {after_mb:.0f} MB ({added:+} MB)"
     if (verification := result.verification) is not None:
         facts["largest error"] = f"{verification.max_error:.2g}. {verification.summary}"
     return {label: str(fact) for label, fact in facts.items() if fact}
+
+
+def shortfall_of(result: OptimizeResult) -> str:
+    """Why the result is not faster, as a sentence. Empty if it gained all that was found."""
+    if not result.untried_share:
+        return "" if result.changed else "Nothing was a clear gain."
+    return (
+        f"The budget ran out before rewrites for {percent(result.untried_share)} of the run time "
+        "were tried: a larger --budget may find a gain there."
+    )
 
 
 def page_of(result: OptimizeResult, model: str) -> str:
@@ -35,9 +49,10 @@ def page_of(result: OptimizeResult, model: str) -> str:
     facts |= {f"Pass {report.name}": report.decision for report in result.passes}
     if result.warnings:
         facts["Warning"] = "; ".join(result.warnings)
+    gain = f"Speed-up: {result.speedup}." if result.speedup else ""
     return optimize_page(
         model=model,
-        summary=f"Speed-up: {result.speedup}." if result.speedup else "Nothing was a clear gain.",
+        summary=f"{gain} {shortfall_of(result)}".strip(),
         facts=facts,
         sites=sites,
         verification=result.verification,

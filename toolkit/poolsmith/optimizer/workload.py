@@ -13,6 +13,7 @@ from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
 from poolsmith.operators import has_kernel
 from poolsmith.runtime.inputs import InputOptions, InputSource, accepted_samples, typical_feeds
 from poolsmith.runtime.library import has_library
+from poolsmith.runtime.memory import megabytes_of
 from poolsmith.runtime.profile import Profile, profile
 from poolsmith.runtime.sessions import CPU, Feed, open_session, run
 from poolsmith.runtime.timing import Contender, Race, contender, has_thread_clock
@@ -98,6 +99,9 @@ class Workload:
         return contender(
             prepared, self.feed, threads=self.threads, library=library, provider=provider
         )
+
+    def megabytes(self, model: ir.Model) -> float | None:
+        return megabytes_of(model, self.feed, threads=self.threads, library=runs_natively(model))
 
     def race(self, contenders: Mapping[str, Contender], *, provider: str = CPU) -> Race:
         """`provider` is one that any of the contenders runs on."""

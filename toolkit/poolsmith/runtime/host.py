@@ -27,11 +27,15 @@ def instruction_set() -> str:
     return kernel_name("GlobalMaxPool", {}, [(ir.DataType.FLOAT, (1, 1, 2))]).partition("/")[0]
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_warnings(threads: int) -> tuple[str, ...]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cores is None or threads <= cores:
+    if threads <= cores():
         return ()
     return (
-        f"{threads} threads share {counted(cores, 'core')} here, "
+        f"{threads} threads share {counted(cores(), 'core')} here, "
         "so the timings do not hold for a machine with more",
     )

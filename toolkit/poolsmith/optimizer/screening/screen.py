@@ -21,6 +21,7 @@ _LEAST_SAVED = 0.0002
 _LEAST_LOCAL_SAVING = 0.05
 _WORTH_TIMING = 1.02
 _OVERLAPS = "another rewrite takes nodes that it needs"
+_UNTRIED = "the budget ran out before it was tried"
 _BLOCKED = "onnxruntime runs it in its blocked layout"
 
 
@@ -56,6 +57,8 @@ class Screen:
     def without_losers(self, candidate: Candidate, condition: Condition) -> Candidate:
         """For a candidate that was slower: drops the group that a profile blames most, and as many
         more as it takes to make up the loss that the profile sees."""
+        if len(candidate.gains) == 1:
+            return self.source
         workload, library = condition.workload, condition.library
         causes = [origins_of(set(g.rewrites) & set(candidate.rewrites)) for g in candidate.gains]
         difference = Difference.between(
@@ -83,6 +86,12 @@ class Screen:
     def reason_against(self, rewrite: Rewrite) -> str:
         barred = self.without_ours if rewrite.native else None
         return barred or self._rejections.get(rewrite, _OVERLAPS)
+
+    def untried_share(self, chosen: Candidate) -> float:
+        """Of the run time, in nodes that stay as they are because the budget ran out."""
+        untried = (each for each, reason in self._rejections.items() if reason.endswith(_UNTRIED))
+        left = origins_of(untried) - origins_of(chosen.rewrites)
+        return self.source.profile.seconds_in(left) / (self.source.profile.seconds or 1)
 
     def _climb(self, start: Candidate, budget: Budget, *, native: bool) -> Candidate:
         offered = (each for site in self.sites for each in site.rewrites if each.native == native)
@@ -132,7 +141,7 @@ class Screen:
             return "onnxruntime fuses it into another node, or never runs it"
         if profile.seconds_in(touched | group.kin) < _LEAST_SHARE * profile.seconds:
             return f"it takes under {_LEAST_SHARE:.1%} of the run time"
-        return "the budget ran out before it was tried" if budget.spent else None
+        return _UNTRIED if budget.spent else None
 
     def _try(self, best: Candidate, batch: list[Group]) -> tuple[Profile, dict[Group, Forecast]]:
         rewrites = tuple(rewrite for group in batch for rewrite in group.rewrites)
