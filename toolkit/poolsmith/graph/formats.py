@@ -7,6 +7,7 @@ import onnx
 from google.protobuf import json_format, message, text_format  # type: ignore[import-untyped]
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.carried import has_unknown_fields
 from poolsmith.graph.external import refuse_lfs_pointer
 from poolsmith.graph.protos import sparse_parts_in
 from poolsmith.graph.validation import TOO_DEEP
@@ -52,6 +53,8 @@ def decode(content: bytes, file_format: str) -> onnx.ModelProto:
 
 
 def encode(model: onnx.ModelProto, file_format: str) -> bytes:
+    if file_format != BINARY and has_unknown_fields(model):
+        raise PoolsmithError("text cannot hold the model's fields of a later ONNX: write .onnx")
     content: bytes = onnx.serialization.registry.get(file_format).serialize_proto(model)
     if file_format == "onnxtxt":
         _require_readable(content, model)
@@ -59,9 +62,10 @@ def encode(model: onnx.ModelProto, file_format: str) -> bytes:
 
 
 def _require_readable(text: bytes, model: onnx.ModelProto) -> None:
-    """ONNX prints "..." for 4-bit weights, and nothing at all for sparse ones."""
+    """ONNX prints "..." for 4-bit weights, and nothing at all for sparse ones or these fields."""
     refusal = PoolsmithError("the .onnxtxt syntax cannot hold this model: write .onnx")
-    if any(True for _ in sparse_parts_in(model)):
+    unprinted = model.training_info or model.configuration or model.graph.quantization_annotation
+    if unprinted or any(True for _ in sparse_parts_in(model)):
         raise refusal
     try:
         decode(text, "onnxtxt")

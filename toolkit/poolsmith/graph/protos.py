@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.graph import opaque, sparse
+from poolsmith.graph import carried, opaque, sparse
 
 CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap"}
 _HOLD_TENSORS = {"Constant", "ConstantOfShape"}
@@ -15,6 +15,7 @@ _HOLD_TENSORS = {"Constant", "ConstantOfShape"}
 
 def deserialize(proto: onnx.ModelProto) -> ir.Model:
     """The model as a graph, with what onnx-ir cannot hold in disguise. It takes over `proto`."""
+    carried.stow(proto)
     graphs = list(_all_graphs(proto))
     opaque.wrap_types(_value_infos(proto, graphs))
     sparse.pack(graphs, _constants(proto, graphs))
@@ -25,7 +26,7 @@ def serialize(model: ir.Model, *, keep_sparse: bool = False) -> onnx.ModelProto:
     """The model as protobuf. External tensors keep their absolute locations.
 
     Sparse constants come out dense unless `keep_sparse`: onnxruntime takes them for dense, but
-    ONNX's inference does not.
+    ONNX's inference does not. Only then does the model get back the fields that onnx-ir drops.
     """
     with refusing_malformed("the model is corrupt: "):
         proto = ir.serde.serialize_model(model)
@@ -33,6 +34,8 @@ def serialize(model: ir.Model, *, keep_sparse: bool = False) -> onnx.ModelProto:
     opaque.unwrap_types(_value_infos(proto, graphs))
     if keep_sparse:
         sparse.unpack(graphs, _constants(proto, graphs))
+        carried.restore(proto)
+        _drop_repeated_metadata(proto)
     else:
         sparse.expand(tensors_in(proto))
     return proto
@@ -85,8 +88,27 @@ def sparse_parts_in(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
         yield from (tensor.values, tensor.indices)
 
 
+def names_read_by_training(model: ir.Model) -> frozenset[str]:
+    """The tensors that the model's `training_info` reads or updates."""
+    names: set[str] = set()
+    for info in carried.training_info_of(model):
+        names.update(entry.key for entry in (*info.initialization_binding, *info.update_binding))
+        for graph in graph_protos(info.algorithm):
+            names.update(name for node in graph.node for name in node.input)
+            names.update(output.name for output in graph.output)
+    return frozenset(names - {""})
+
+
+def _drop_repeated_metadata(model: onnx.ModelProto) -> None:
+    """onnx-ir writes a tensor's entries twice."""
+    for tensor in tensors_in(model):
+        del tensor.metadata_props[len({entry.key for entry in tensor.metadata_props}) :]
+
+
 def _all_graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
     yield from graph_protos(model.graph)
+    for info in model.training_info:
+        yield from (*graph_protos(info.initialization), *graph_protos(info.algorithm))
     for function in model.functions:
         for subgraph in nested_protos(function.node):
             yield from graph_protos(subgraph)
