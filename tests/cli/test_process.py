@@ -1,5 +1,7 @@
 """What needs a process of its own: crashes, signals, a full disk, and imports."""
 
+import json
+import re
 import signal
 import subprocess
 import sys
@@ -62,6 +64,53 @@ def test_a_write_that_runs_out_of_room_gives_a_message():
         2,
         "poolsmith: cannot write out.onnx: File too large\n",
     )
+
+
+def redirected(redirection, arguments):
+    script = "from poolsmith.cli import main; main()"
+    shell = ["sh", "-c", f'"$0" -c "$1" {arguments} {redirection}', sys.executable, script]
+    return subprocess.Popen(shell, text=True, **PIPES)
+
+
+VERIFY = "verify m.onnx m.onnx"
+FULL = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the system has no full device")
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("redirection", [">&-", pytest.param(">/dev/full", marks=FULL)])
+@pytest.mark.parametrize(
+    "arguments", [VERIFY, f"{VERIFY} --json", "convert m.onnx -o -", "--help", "--version", "lib"]
+)
+def test_a_lost_result_is_one_line_and_no_verdict(arguments, redirection):
+    status, errors = finish(redirected(redirection, arguments))
+    assert status == 2
+    assert re.fullmatch(r"poolsmith: cannot write to standard output: [\w ]+\n", errors)
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_pipe_that_nobody_reads_gives_no_verdict():
+    with start("", *VERIFY.split()) as process:
+        process.stdout.close()
+        assert process.stderr.read() == "poolsmith: cannot write to standard output: Broken pipe\n"
+        assert process.wait() == 2
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("redirection", ["2>&-", pytest.param("2>/dev/full", marks=FULL)])
+@pytest.mark.parametrize(("b", "status"), [("m.onnx", 0), ("absent.onnx", 2)])
+def test_lost_messages_change_neither_the_status_nor_the_result(b, status, redirection):
+    process = redirected(redirection, f"verify m.onnx {b} --json")
+    assert ("error" in json.loads(process.communicate()[0])) == (status == 2)
+    assert process.returncode == status
+
+
+@pytest.mark.usefixtures("folder")
+def test_without_a_temporary_folder_only_what_needs_one_fails():
+    none = "import tempfile; tempfile._candidate_tempdir_list = lambda: ['absent']"
+    assert finish(start(none, "--help")) == (0, "")
+    status, errors = finish(start(none, "inspect", "m.onnx"))
+    assert status == 2
+    assert errors.endswith("poolsmith: No usable temporary directory found in ['absent']\n")
 
 
 @pytest.mark.usefixtures("folder")

@@ -18,6 +18,7 @@ from poolsmith.cli.layer import layer
 from poolsmith.cli.lib import lib
 from poolsmith.cli.optimize import optimize
 from poolsmith.cli.output import complain, say_json_error
+from poolsmith.cli.streams import guard_streams, occupy_closed_streams
 from poolsmith.cli.supervisor import supervise
 from poolsmith.cli.verify import verify
 from poolsmith.errors import PoolsmithError
@@ -26,15 +27,24 @@ from poolsmith.errors import PoolsmithError
 @contextmanager
 def _failures_reported(arguments: Sequence[str]) -> Iterator[None]:
     try:
-        yield
-    except PoolsmithError as error:
-        complain(str(error), arguments)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()  # A status must not vouch for a result that was lost.
+    except (PoolsmithError, OSError) as error:
+        complain(_cause_of(error), arguments)
         sys.exit(2)
     except (typer.Exit, typer.Abort):
         raise
     except Exception as error:  # Bad usage, which Typer goes on to show, or a fault of ours.
         say_json_error(getattr(error, "format_message", error.__repr__)(), arguments)
         raise
+
+
+def _cause_of(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
 
 
 class _Commands(TyperGroup):
@@ -86,8 +96,11 @@ def _run() -> None:
 
 
 def main() -> None:
+    occupy_closed_streams()
+    guard_streams()
     # Build scripts call `lib` often, and Typer's parsing alone would double its time.
     if sys.argv[1:] == ["lib"]:
         with _failures_reported(()):
             return lib()
-    sys.exit(supervise(_run))
+    with _failures_reported(sys.argv):
+        sys.exit(supervise(_run))

@@ -5,9 +5,10 @@ import math
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.wording import milliseconds as milliseconds
 
 _SECONDS_BETWEEN_LOG_LINES = 3
@@ -43,7 +44,9 @@ def complain(message: str, arguments: Collection[str] | None = None) -> None:
 
 def say_json_error(message: str, arguments: Collection[str]) -> None:
     if "--json" in arguments:
-        say_json({"error": message})
+        with suppress(PoolsmithError):  # Standard error has said it too.
+            say_json({"error": message})
+            sys.stdout.flush()
 
 
 @contextmanager

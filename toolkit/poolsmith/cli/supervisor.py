@@ -1,7 +1,6 @@
 """Runs a command in a child process, so that a crash of onnxruntime ends in a message."""
 
 import _thread
-import io
 import multiprocessing
 import os
 import shlex
@@ -12,11 +11,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from types import FrameType
 from typing import NoReturn
 
 from poolsmith.cli.output import complain
+from poolsmith.cli.streams import guard_streams
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 # The child raises this in itself to unwind. On Windows nothing else can send it SIGTERM.
@@ -33,7 +34,11 @@ def supervise(command: Callable[[], object]) -> int:
     # crash an exit code like any other.
     stop_reader, stop_writer = context.Pipe(duplex=False)
     status_reader, status_writer = context.Pipe(duplex=False)
-    with tempfile.TemporaryDirectory(prefix="poolsmith-", ignore_cleanup_errors=True) as scratch:
+    with ExitStack() as cleanup:
+        scratch = None
+        with suppress(OSError):  # Most commands need none, and the others will say so.
+            folder = tempfile.TemporaryDirectory(prefix="poolsmith-", ignore_cleanup_errors=True)
+            scratch = cleanup.enter_context(folder)
         _on_stop(lambda *_: stop_writer.send(None))
         arguments = command, scratch, stop_reader, status_writer
         child = context.Process(target=_run_child, args=arguments)  # type: ignore[attr-defined]
@@ -62,13 +67,11 @@ def _on_stop(handler: Callable[[int, FrameType | None], object] | signal.Handler
 
 
 def _run_child(
-    command: Callable[[], object], scratch: str, stop: Connection, report: Connection
+    command: Callable[[], object], scratch: str | None, stop: Connection, report: Connection
 ) -> NoReturn:
     _on_stop(signal.SIG_IGN)
     tempfile.tempdir = scratch
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # On Windows a pipe has a narrow code page, and a path may have any character.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    guard_streams()
     status = 0
     try:
         signal.signal(_UNWIND, signal.default_int_handler)
