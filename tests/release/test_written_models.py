@@ -87,6 +87,16 @@ def test_any_unknown_operator_is_judged_by_its_body():
     assert DOMAIN.encode() not in plain.model.SerializeToString()
 
 
+def test_session_warns_of_a_node_that_runs_on_its_stock_body(recwarn):
+    model = of_another_release()
+    poolsmith.session(poolsmith.convert(model))
+    assert not recwarn
+    for options in (None, ort.SessionOptions()):
+        with pytest.warns(UserWarning, match="no kernel for Novel, .* stock bodies"):
+            session = poolsmith.session(model, options=options)
+        assert (session.run(None, {"x": np.ones((2, 8), np.float32)})[0] == 1).all()
+
+
 def test_an_unprefixed_name_that_has_lost_its_body_is_recovered():
     model = ir.load(WITH_RETIRED)
     del model.functions[DOMAIN, "MaxPool", ""]

@@ -193,10 +193,7 @@ def _pool(
     if pool_type == "Average":
         y = average(builder, x)
     elif pool_type == "L2":
-        # The float32 Sqrt of onnxruntime 1.20 is approximate, which is enough to tip a tie.
-        wide = np.float64 if ordered else np.float32
-        mean_square = builder.cast(average(builder, builder.op("Mul", x, x)), np.float32, wide)
-        y = builder.cast(builder.op("Sqrt", mean_square), wide, np.float32)
+        y = builder.op("Sqrt", average(builder, builder.op("Mul", x, x)))
     else:
         if not coding.quantizations:
             lowest = builder.constant(_LOWEST)

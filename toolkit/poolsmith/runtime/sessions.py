@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,9 +14,10 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.errors import MissingRuntimeError, PoolsmithError
-from poolsmith.graph import ModelSource, external, label_of, load_model, save_model
+from poolsmith.graph import ModelSource, all_nodes, external, label_of, load_model, save_model
 from poolsmith.graph.formats import BINARY, format_of
 from poolsmith.graph.protos import serialize
+from poolsmith.operators import DOMAIN, has_kernel
 from poolsmith.runtime.library import get_library_path
 from poolsmith.specs import Array
 
@@ -45,8 +47,6 @@ CPU = "CPUExecutionProvider"
 
 _FATAL_ONLY = 4
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-# onnxruntime 1.20 ignores that setting. It takes absolute locations, which later versions refuse.
-_TAKES_ABSOLUTE_LOCATIONS = ort.__version__.startswith("1.20.")
 # The status code, and the source line and C++ signature that onnxruntime puts before its message.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
@@ -64,16 +64,23 @@ def session(
     """A plain onnxruntime session on the CPU, with the operator library registered.
 
     `threads` defaults to onnxruntime's own choice. `options` may hold any other setting. It gains
-    the library and `threads`, and nothing of this model.
+    the library and `threads`, and nothing of this model. Warns if a node of ours has no kernel.
     """
     settings = options or ort.SessionOptions()
     if threads is not None:
         settings.intra_op_num_threads = threads
     _register(settings, get_library_path())
+    loaded = load_model(model, data_folder=_data_folder(settings))
+    if unknown := _operators_without_kernel(loaded):
+        warnings.warn(
+            f"{label_of(model)}: this release has no kernel for {', '.join(unknown)}, so those "
+            "nodes run on their stock bodies. Run `poolsmith optimize` on the model again.",
+            stacklevel=2,
+        )
     with explained(f"load {label_of(model)}"):
         if options is None:
-            return _create(load_model(model), settings)
-        return _create_with_shared_options(model, options)
+            return _create(loaded, settings)
+        return _create_with_shared_options(loaded, model, options)
 
 
 def open_session(
@@ -133,6 +140,13 @@ def explained(action: str) -> Iterator[None]:
         raise RuntimeFailure(f"onnxruntime {ort.__version__} cannot {action}: {cause}") from error
 
 
+def _operators_without_kernel(model: ir.Model) -> list[str]:
+    """Those of our domain that the model calls, and has a body for."""
+    bodies = {key for key, f in model.functions.items() if f.domain == DOMAIN and not has_kernel(f)}
+    nodes = all_nodes(model) if bodies else ()
+    return sorted({node.op_type for node in nodes if node.op_identifier() in bodies})
+
+
 def _register(options: ort.SessionOptions, path: str | os.PathLike[str]) -> None:
     with explained(f"load the library {path}"):
         options.register_custom_ops_library(os.fspath(path))
@@ -144,27 +158,26 @@ def _create(
     """Leaves the folder of the model's weights in `options`."""
     proto = serialize(model, keep_sparse=True)
     external.require_present(proto)
-    if not _TAKES_ABSOLUTE_LOCATIONS and (folder := external.make_relative(proto)):
+    if folder := external.make_relative(proto):
         options.add_session_config_entry(_DATA_FOLDER, str(folder))
     return _open(proto.SerializeToString(), options, provider)
 
 
 def _create_with_shared_options(
-    source: ModelSource, options: ort.SessionOptions
+    model: ir.Model, source: ModelSource, options: ort.SessionOptions
 ) -> ort.InferenceSession:
     """A setting cannot be taken back, nor options copied, so the weights are found without one."""
-    folder = _data_folder(options)
-    proto = serialize(load_model(source, data_folder=folder), keep_sparse=True)
-    if _TAKES_ABSOLUTE_LOCATIONS or not external.external_tensors(proto):
+    proto = serialize(model, keep_sparse=True)
+    if not external.external_tensors(proto):
         return _open(proto.SerializeToString(), options)
-    if folder:
+    if folder := _data_folder(options):
         external.make_relative(proto, folder)
         return _open(proto.SerializeToString(), options)
     if not isinstance(source, onnx.ModelProto) and format_of(Path(source)) == BINARY:
         # It refuses some files that loading repairs. Any other fault recurs with the copy.
         with suppress(Exception):
             return _open(os.fspath(source), options)
-    return _open_copy(load_model(source), options)
+    return _open_copy(model, options)
 
 
 def _data_folder(options: ort.SessionOptions) -> Path | None:
@@ -189,6 +202,4 @@ def _open_copy(model: ir.Model, options: ort.SessionOptions) -> ort.InferenceSes
 def _open(
     model: bytes | str, options: ort.SessionOptions, provider: str = CPU
 ) -> ort.InferenceSession:
-    opened = ort.InferenceSession(model, options, providers=[provider], enable_fallback=False)
-    opened.disable_fallback()  # Older versions ignore the argument.
-    return opened
+    return ort.InferenceSession(model, options, providers=[provider], enable_fallback=False)
