@@ -46,12 +46,19 @@ def test_optimize_prints_a_table_and_two_lines_that_load_the_result(tmp_path):
     assert (tmp_path / "m.optimized.onnx").exists()
 
 
-@pytest.mark.parametrize("option", ["--stock-only", "--min-gain 500%", "--min-gain 5"])
+@pytest.mark.parametrize("option", ["--stock-only", "--min-gain 500%"])
 def test_with_no_gain_the_graph_is_written_unchanged(option):
     result = invoke(f"optimize m.onnx -o out.onnx {option}")
     assert "unchanged" in result.stdout
     assert Path("out.onnx").read_bytes() == Path("m.onnx").read_bytes()
-    assert ("write --min-gain 5%" in result.stderr) == (option == "--min-gain 5")
+
+
+def test_a_gain_without_its_percent_sign_is_refused_and_the_earlier_result_kept():
+    Path("out.onnx").write_text("earlier")
+    result = CliRunner().invoke(app, ["optimize", "m.onnx", "-o", "out.onnx", "--min-gain", "5"])
+    assert result.exit_code == 2
+    assert "write --min-gain 5%" in result.stderr
+    assert Path("out.onnx").read_text() == "earlier"
 
 
 def test_a_plan_with_a_pass_from_the_working_directory_replays(monkeypatch):

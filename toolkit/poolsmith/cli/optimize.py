@@ -117,7 +117,7 @@ def _parse_gain(text: str) -> float:
     if text.endswith("%"):
         return gain / 100
     if gain >= 1:
-        warn(f"--min-gain {text} means {gain:.0%}. For {gain:g}%, write --min-gain {gain:g}%")
+        raise PoolsmithError(f"--min-gain {text} would mean {gain:.0%}: write --min-gain {text}%")
     return gain
 
 
