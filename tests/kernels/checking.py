@@ -36,6 +36,10 @@ def run_on(isa, name, attributes, *arrays, threads=1):
 
 @cache
 def instruction_sets():
+    """Those of this CPU, or the one that POOLSMITH_ISA names."""
+    if chosen := os.environ.get("POOLSMITH_ISA"):
+        return [chosen]
+
     def is_present(isa):
         try:
             run_on(isa, "ReduceSum", {}, np.ones(1, np.float32))
