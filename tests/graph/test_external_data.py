@@ -8,7 +8,7 @@ from poolsmith import PoolsmithError
 from poolsmith.graph import load_model, save_model, to_proto
 from poolsmith.graph.external import external_tensors, set_location
 from poolsmith.runtime.sessions import open_session, run
-from tests.graph.builders import computes_like_weighted_model, save_external
+from tests.graph.builders import computes_like_weighted_model, save_external, weighted_model
 
 
 def names_in(folder):
@@ -67,6 +67,35 @@ def test_the_data_of_a_renamed_source_is_not_overwritten(tmp_path):
     save_model(load_model(source), tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx.data").read_bytes() == before
     assert computes_like_weighted_model(tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize("old_output", [None, b"", b"not a model", "inline"])
+def test_the_data_of_another_model_is_not_replaced(tmp_path, old_output):
+    other = save_external(tmp_path / "other.onnx", "out.onnx.data")
+    before, output = (tmp_path / "out.onnx.data").read_bytes(), tmp_path / "out.onnx"
+    if old_output is not None:
+        inline = old_output == "inline"
+        output.write_bytes(weighted_model().SerializeToString() if inline else old_output)
+    model = load_model(save_external(tmp_path / "in/m.onnx"))
+    for _ in range(2):
+        save_model(model, output)
+        assert (tmp_path / "out.onnx.data").read_bytes() == before
+        assert computes_like_weighted_model(output)
+    assert names_in(tmp_path) == ["in", other.name, "out.onnx", "out.onnx.1.data", "out.onnx.data"]
+    save_model(load_model(output), output)
+    assert not (tmp_path / "out.onnx.2.data").exists()
+
+
+@pytest.mark.parametrize("copy", [None, "kept.onnx", "out.onnx.bak"])
+def test_the_old_output_s_data_is_replaced_unless_a_copy_reads_it_too(tmp_path, copy):
+    output = save_external(tmp_path / "out.onnx", "out.onnx.data")
+    before = (tmp_path / "out.onnx.data").read_bytes()
+    if copy:
+        shutil.copy(output, tmp_path / copy)
+    save_model(load_model(save_external(tmp_path / "in/m.onnx")), output)
+    assert computes_like_weighted_model(output)
+    assert ((tmp_path / "out.onnx.data").read_bytes() == before) == bool(copy)
+    assert (tmp_path / "out.onnx.1.data").exists() == bool(copy)
 
 
 def test_the_hugging_face_cache_loads_runs_and_is_left_intact(cached, tmp_path):

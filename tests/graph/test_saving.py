@@ -72,6 +72,26 @@ def test_a_replaced_file_keeps_its_mode(tmp_path):
     assert stat.S_IMODE((tmp_path / "f").stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize("name", ["m.onnx", "m.onnx.data"])
+def test_a_read_only_output_is_refused(tmp_path, name):
+    model = load_model(save_external(tmp_path / "in/m.onnx"))
+    save_model(model, tmp_path / "m.onnx")
+    (tmp_path / name).chmod(0o444)
+    before = (tmp_path / "m.onnx").stat()
+    with pytest.raises(PoolsmithError, match=f"{name}: it is read-only"):
+        save_model(model, tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").stat().st_ino == before.st_ino
+
+
+def test_a_link_to_an_open_stream_is_refused_even_if_that_is_a_file(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        (tmp_path / "stream").symlink_to(f"/dev/fd/{log.fileno()}")
+        (tmp_path / "m.onnx").symlink_to("stream")
+        with pytest.raises(PoolsmithError, match="an open stream"):
+            write_atomically(tmp_path / "m.onnx", b"model")
+    assert (tmp_path / "m.onnx").is_symlink()
+
+
 def test_only_a_file_in_a_folder_is_writable(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path, cause in [

@@ -29,9 +29,9 @@ def layer(
 ) -> None:
     """Infer a TensorFlow.js, MindSpore, Arm NN or Compute Library layer, and write it as ONNX."""
     from poolsmith.dialects.layer import infer_layer
-    from poolsmith.graph import load_model, require_safe_outputs, save_model
+    from poolsmith.graph import load_model, made_from, require_safe_outputs, save_model
 
-    require_safe_outputs(reads=[description], output=output)
+    sources = require_safe_outputs(reads=[description], output=output)
     try:
         inferred = infer_layer(json.loads(description.read_bytes(), object_pairs_hook=_unique))
     except OSError as error:
@@ -42,7 +42,8 @@ def layer(
         raise PoolsmithError(f"{description}: {error}") from error
     model = inferred.to_onnx()
     if output:
-        save_model(load_model(model), output)
+        with made_from(sources):
+            save_model(load_model(model), output)
     nodes = [f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node]
     if as_json:
         say_json(_document(inferred) | {"nodes": nodes, "output": output and str(output)})

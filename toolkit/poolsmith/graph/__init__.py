@@ -1,5 +1,6 @@
 """Models as onnx-ir graphs: loading, saving, types and shapes."""
 
+from poolsmith.graph.access import made_from
 from poolsmith.graph.atomic import require_writable, write_atomically
 from poolsmith.graph.external import is_absent
 from poolsmith.graph.loading import ModelSource, label_of, load_model, naming
@@ -17,6 +18,7 @@ __all__ = [
     "is_absent",
     "label_of",
     "load_model",
+    "made_from",
     "naming",
     "require_safe_outputs",
     "require_writable",

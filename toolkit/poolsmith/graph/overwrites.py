@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.graph.access import Sources, statuses_of
 from poolsmith.graph.atomic import require_writable
+from poolsmith.graph.data_files import data_file_for, data_file_names
 from poolsmith.graph.loading import ModelSource, data_files_of, label_of
-from poolsmith.graph.saving import data_file_for
 
 FilePath = str | os.PathLike[str]
 _Identity = tuple[int, int] | str
@@ -20,30 +21,31 @@ def require_safe_outputs(
     output: FilePath | None = None,
     writes: Iterable[FilePath | None] = (),
     folders: Mapping[FilePath, Iterable[str]] | None = None,
-) -> None:
+) -> Sources:
     """Fails unless every output can be written, and to a file of its own that is not read.
 
     The run reads `models` with their external data, and the paths among `reads`, where a folder
     stands for its files and its subfolders' files. It saves a model to `output`, which alone may
     replace one of `models`. It also writes `writes`, and the named files in `folders`, which it
     makes if need be.
+
+    Returns what the run reads, for `made_from`.
     """
     files = [Path(path) for path in (output, *writes) if path is not None]
     for path in files:
         require_writable(path)
     for folder, names in (folders or {}).items():
         files += _claims_of_folder(Path(folder), names)
-    if not files:
-        return
-
     data = [(model, data_files_of(model)) for model in models]
-    model_files = {_identity(path): f"the model {path}" for path in _paths(m for m, _ in data)}
-    inputs = {_identity(path): f"the input {path}" for path in _with_contents(_paths(reads))}
+    weights = {path for _, paths in data for path in paths}
+    model_paths, read_paths = _paths(m for m, _ in data), list(_with_contents(_paths(reads)))
+    model_files = {_identity(path): f"the model {path}" for path in model_paths}
+    inputs = {_identity(path): f"the input {path}" for path in read_paths}
     for model, paths in data:
         inputs |= {_identity(path): f"the weights of {label_of(model)}" for path in paths}
-    sources = {path for _, paths in data for path in paths}
-    if output is not None and (data_file := data_file_for(Path(output), sources)):
-        files.append(data_file)
+    if output is not None and (data_file := data_file_for(Path(output), weights)):
+        require_writable(data_file)
+        files += dict.fromkeys([next(data_file_names(Path(output), weights)), data_file])
 
     taken = inputs | model_files
     for index, path in enumerate(files):
@@ -52,6 +54,7 @@ def require_safe_outputs(
         if identity in taken and not in_place:
             raise PoolsmithError(f"cannot write {path}: that would overwrite {taken[identity]}")
         taken[identity] = f"another output, {path}"
+    return Sources(statuses_of([*model_paths, *weights]), statuses_of(read_paths))
 
 
 def _claims_of_folder(folder: Path, names: Iterable[str]) -> list[Path]:

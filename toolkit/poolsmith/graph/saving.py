@@ -1,7 +1,6 @@
 """From a graph to a file or a ModelProto."""
 
 import os
-from itertools import count
 from pathlib import Path
 
 import onnx
@@ -11,6 +10,7 @@ from google.protobuf.message import EncodeError  # type: ignore[import-untyped]
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import external, formats
 from poolsmith.graph.atomic import replacing, write_atomically
+from poolsmith.graph.data_files import data_file_for
 from poolsmith.graph.protos import serialize
 from poolsmith.graph.sparse import SparseTensor
 
@@ -37,7 +37,7 @@ def to_bytes(model: ir.Model) -> bytes:
 
 
 def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
-    """Writes the model atomically. Weights that were external go to `<path>.data`, beside it."""
+    """Writes the model atomically. Weights that were external go to a data file beside it."""
     path = Path(path)
     file_format = formats.format_of(path)
     if file_format != formats.BINARY:
@@ -73,15 +73,3 @@ def _text(model: ir.Model, path: Path, file_format: str) -> bytes:
         return formats.encode(to_proto(model), file_format)
     except PoolsmithError as error:
         raise PoolsmithError(f"cannot write {path}: {error}") from error
-
-
-def data_file_for(path: Path, sources: set[Path]) -> Path | None:
-    """Where the weights in `sources` are copied for a model at `path`: never one of `sources`.
-
-    None if there are none, if they are where they belong already, or if the model holds them.
-    """
-    in_place = sources <= {path.parent.resolve() / f"{path.name}.data"}
-    if in_place or formats.format_of(path) != formats.BINARY:
-        return None
-    names = (f"{path.name}{f'.{number}' if number else ''}.data" for number in count())
-    return next(file for file in map(path.with_name, names) if file.resolve() not in sources)

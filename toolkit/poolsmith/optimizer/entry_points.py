@@ -6,6 +6,7 @@ from poolsmith.graph import (
     ModelSource,
     label_of,
     load_model,
+    made_from,
     naming,
     require_safe_outputs,
     write_atomically,
@@ -63,21 +64,22 @@ def optimize(
         require_speedup,
         all_cores=threads is None,
     )
-    require_safe_outputs(
+    sources = require_safe_outputs(
         models=[model],
         reads=[*input_files(inputs), *(each.file for each in settings.passes)],
         output=file_for(output),
         writes=[save_plan, report],
     )
-    result = optimize_model(model, settings)
-    if report is not None:
-        write_atomically(report, page_of(result, label_of(model)))
-    if result.verification is not None and not result.verification.holds:
-        raise UnverifiedError(result, result.verification)
-    if output is not None:
-        result.save(output)
-    if save_plan is not None:
-        result.plan.save(save_plan)
+    with made_from(sources):
+        result = optimize_model(model, settings)
+        if report is not None:
+            write_atomically(report, page_of(result, label_of(model)))
+        if result.verification is not None and not result.verification.holds:
+            raise UnverifiedError(result, result.verification)
+        if output is not None:
+            result.save(output)
+        if save_plan is not None:
+            result.plan.save(save_plan)
     return result
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import ModelSource, save_model, to_bytes, write_atomically
+from poolsmith.graph.access import Sources, current_sources, made_from
 from poolsmith.graph.formats import BINARY, format_of
 from poolsmith.graph.loading import data_files_of
 
@@ -32,6 +33,8 @@ class Result:
     graph: ir.Model
     original: tuple[Path, bytes] | None = None
     """If the graph is unchanged, the file that it was read from, and its content."""
+    sources: Sources = field(default_factory=current_sources)
+    """Those of the run that made it, which may be over by the time that it is saved."""
 
     @classmethod
     def unchanged(cls, graph: ir.Model, source: ModelSource) -> Self:
@@ -39,12 +42,13 @@ class Result:
         return cls(graph, (Path(source), Path(source).read_bytes()) if is_file else None)
 
     def save(self, output: FilePath) -> None:
-        if file_for(output) is None:
-            _write_to_standard_output(self._content(BINARY, None) or to_bytes(self.graph))
-        elif content := self._content(format_of(Path(output)), Path(output).parent.resolve()):
-            write_atomically(output, content)
-        else:
-            save_model(self.graph, output)
+        with made_from(Sources(self.sources.models)):
+            if file_for(output) is None:
+                _write_to_standard_output(self._content(BINARY, None) or to_bytes(self.graph))
+            elif content := self._content(format_of(Path(output)), Path(output).parent.resolve()):
+                write_atomically(output, content)
+            else:
+                save_model(self.graph, output)
 
     def _content(self, file_format: str, folder: Path | None) -> bytes | None:
         """The original's bytes, if they mean the same there: external data is found by folder."""
