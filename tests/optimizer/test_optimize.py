@@ -182,10 +182,10 @@ def test_a_wrong_rewrite_is_not_written(machine, monkeypatch, tmp_path):
 def test_an_inconclusive_result_is_written_only_if_its_sites_hold(
     machine, monkeypatch, tmp_path, holds
 ):
-    def inconclusive(*models, verify=gates.verify_graphs, **options):
+    def inconclusive(*models, verify=gates.verify_models, **options):
         return replace(verify(*models, **options), verdict=Verdict.INCONCLUSIVE, holds=holds)
 
-    monkeypatch.setattr(gates, "verify_graphs", inconclusive)
+    monkeypatch.setattr(gates, "verify_models", inconclusive)
     with nullcontext() if holds else pytest.raises(UnverifiedError):
         optimize(pooled_model(), tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").exists() == holds

@@ -32,7 +32,6 @@ def test_example_model_converts_and_verifies(path):
         ("optimizer", "UnverifiedError"),
         ("rewrite", "convert"),
         ("testing", "assert_equivalent"),
-        ("verifier", "verify"),
     ],
 )
 def test_released_names_stay_importable(module, name):

@@ -4,8 +4,7 @@ import weakref
 
 import pytest
 
-from poolsmith import convert, verify
-from poolsmith.reports import verification
+from poolsmith import api, convert, verify
 from poolsmith.runtime import sessions
 from poolsmith.verifier import describe, model_under_test
 from poolsmith.verifier.checks import turns
@@ -69,7 +68,7 @@ def test_a_node_that_another_provider_gets_wrong(monkeypatch):
         return sessions.open_session(model, **options)
 
     monkeypatch.setattr(model_under_test, "open_session", open_session)
-    monkeypatch.setattr(verification, "require_provider", len)
+    monkeypatch.setattr(api, "require_provider", len)
     assert verify(cnn(), cnn()).equal
     for b in (cnn(), None):
         result = verify(cnn(), b, provider="Other")

@@ -7,11 +7,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.library import get_library_path
 
 if TYPE_CHECKING:
-    from poolsmith.dialects.layer import build_layer
-    from poolsmith.optimizer import bench, inspect, optimize
-    from poolsmith.reports import verify
-    from poolsmith.rewrite import convert
-    from poolsmith.runtime.sessions import session
+    from poolsmith.api import bench, build_layer, convert, inspect, optimize, session, verify
 
 __all__ = [
     "PoolsmithError",
@@ -25,24 +21,14 @@ __all__ = [
     "verify",
 ]
 
-# Importing onnx and onnxruntime takes most of a second, which `poolsmith lib` should not pay.
-_LAZY = {
-    "bench": "poolsmith.optimizer",
-    "build_layer": "poolsmith.dialects.layer",
-    "convert": "poolsmith.rewrite",
-    "inspect": "poolsmith.optimizer",
-    "optimize": "poolsmith.optimizer",
-    "session": "poolsmith.runtime.sessions",
-    "verify": "poolsmith.reports",
-}
-
 
 def __getattr__(name: str) -> object:
+    """Importing onnx and onnxruntime takes most of a second, which `poolsmith lib` need not pay."""
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name not in _LAZY:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    return getattr(import_module("poolsmith.api"), name)
 
 
 def __dir__() -> list[str]:

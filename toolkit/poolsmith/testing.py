@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from poolsmith.api import verify
 from poolsmith.graph import ModelSource
-from poolsmith.reports import verify
 from poolsmith.verifier import VerifyResult, describe
 
 __all__ = ["assert_equivalent"]

@@ -5,9 +5,11 @@ import pytest
 
 from poolsmith import convert
 from poolsmith.graph import infer_shapes, load_model
-from poolsmith.verifier.arbiter import Float64
+from poolsmith.verifier.arbiter import formulas
+from poolsmith.verifier.arbiter.float64 import Float64
 from poolsmith.verifier.arbiter.rounding import Rounding
 from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.pieces import cut
 from tests.verifier.models import build, chain, cnn, normal
 
 X = normal(2, 4, 6, 6)
@@ -20,7 +22,7 @@ GROUPS = (
 def both_ways(model, x, rounding=None):
     infer_shapes(graph := load_model(model))
     tested = ModelUnderTest("A", "a", graph, 1, ())
-    (exact,) = Float64(tested).run(tested.whole, tested.fed({"x": x}), rounding)
+    (exact,) = Float64(tested).run(cut(tested, graph.graph.outputs), tested.fed({"x": x}), rounding)
     return exact, tested.open_whole()({"x": x})[0]
 
 
@@ -37,6 +39,25 @@ def both_ways(model, x, rounding=None):
 )
 def test_agrees_with_onnxruntime(model, x):
     np.testing.assert_allclose(*both_ways(model, x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "x", "w"),
+    [
+        ("<dilations = [3], pads = [4, 1]>", (2, 4, 30), (6, 4, 5)),
+        ('<auto_pad = "SAME_LOWER", strides = [2, 3]>', (1, 3, 9, 10), (5, 3, 2, 3)),
+        ("<group = 2, pads = [1, 0, 1, 2]>", (2, 4, 7, 6), (6, 2, 3, 3)),
+        ("<pads = [0, 1, 1, 0, 1, 1], strides = [2, 1, 1]>", (1, 2, 7, 5, 4), (3, 2, 1, 3, 3)),
+    ],
+)
+def test_a_convolution_has_all_its_digits(monkeypatch, attributes, x, w):
+    """On whole numbers, stock's sums are exact too, until a far bias drowns them."""
+    monkeypatch.setattr(formulas, "_BLOCK_VALUES", 200)
+    x, w = (np.round(normal(*shape, scale=3)) for shape in (x, w))
+    declared, far = f"float{list(x.shape)}", np.full(len(w), 2**40, np.float32)
+    _, sums = both_ways(chain(f"y = Conv{attributes}(x, w)", x=declared, w=w), x)
+    exact, _ = both_ways(chain(f"y = Conv{attributes}(x, w, b)", x=declared, w=w, b=far), x)
+    np.testing.assert_array_equal(exact - 2**40, sums)
 
 
 def test_keeps_the_digits_that_float32_loses():

@@ -72,12 +72,12 @@ def verify(
 
     Without B, check A against recorded outputs, or with onnxruntime's optimisations on and off.
     """
-    from poolsmith import reports
+    from poolsmith import api
     from poolsmith.verifier.explain.text import lines_of
 
     is_long = sys.stderr.isatty() or any(path.is_dir() for path in inputs or ())
     with progress() if is_long else nullcontext() as show:
-        result = reports.verify(
+        result = api.verify(
             a,
             b,
             inputs=inputs or None,

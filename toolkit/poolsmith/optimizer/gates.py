@@ -10,7 +10,8 @@ from poolsmith.optimizer.contest import Condition, Contest
 from poolsmith.optimizer.settings import Settings
 from poolsmith.runtime import host
 from poolsmith.runtime.statistics import Speedup
-from poolsmith.verifier import VerifyResult, verify_graphs
+from poolsmith.verifier import Settings as VerifySettings
+from poolsmith.verifier import VerifyResult, verify_models
 
 LEAST_GAIN = 1.01
 """Less is not worth changing a model for, nor can timing on an ordinary machine be sure of it."""
@@ -45,7 +46,8 @@ def verify(a: ir.Model, b: ir.Model, settings: Settings) -> VerifyResult:
     """
     results = []
     for each in settings.samples:
-        result = verify_graphs(a, b, each, threads=settings.threads, progress=settings.progress)
+        asked = VerifySettings(samples=each, threads=settings.threads, progress=settings.progress)
+        result = verify_models(a, b, asked)
         if not result.holds:
             return result
         results.append(result)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log10
 
-from poolsmith.verifier import Step
+from poolsmith.verifier.result import Step
 
 _LOWEST, _HIGHEST = -4, 4
 """Powers of ten of the tolerance. Errors beyond them sit on the edge."""

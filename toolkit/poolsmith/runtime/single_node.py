@@ -56,17 +56,21 @@ def kernel_name(
     """The kernel that inputs of these types and shapes get, as `<instruction set>/<row>`."""
     arrays = [np.zeros(shape, dtype.numpy()) for dtype, shape in inputs]
     model = operator_model(name, attributes, *arrays)
+    return kernel_in(model, _feed(model, arrays))
+
+
+def kernel_in(model: ir.Model, feed: Mapping[str, Array]) -> str:
+    """The kernel that the model's last node gets. The model is left with one output."""
     # In such a session, an operator's only output is the name of its kernel.
     options = ort.SessionOptions()
     options.add_session_config_entry("ai.poolsmith.name_kernels", "1")
     for _ in model.graph.outputs[1:]:
         model.graph.outputs.pop()
-    model.graph[0].resize_outputs(1)
-    model.graph.outputs[0].dtype = ir.DataType.UINT8
-    feed = _feed(model, arrays)
+    model.graph[-1].resize_outputs(1)
+    model.graph.outputs[0].type = ir.TensorType(ir.DataType.UINT8)
     (text,) = run(open_session(model, options=options), feed)
     if not text.size:
-        raise PoolsmithError(f"{name} needs no kernel for an empty output")
+        raise PoolsmithError(f"{model.graph[-1].op_type} needs no kernel for an empty output")
     return str(text.tobytes(), "ascii")
 
 

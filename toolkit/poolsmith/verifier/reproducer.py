@@ -14,44 +14,37 @@ from onnx_ir.passes.common import NameFixPass
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import infer_shapes, save_model, write_atomically
 from poolsmith.runtime.inputs import Feeds
-from poolsmith.verifier.model_under_test import by_name
-from poolsmith.verifier.streaming import stream
-from poolsmith.verifier.trace.tracer import Tracer
+from poolsmith.verifier.pairing.layers import Layer
+from poolsmith.verifier.walk import stream
 
 _MODEL_FILES = ("a.onnx", "b.onnx")
 _INPUTS_FILE = "inputs.npz"
 REPRO_FILES = (*_MODEL_FILES, *(f"{name}.data" for name in _MODEL_FILES), _INPUTS_FILE)
 
 
-def smallest_pair(
-    tracer: Tracer, value: ir.Value, feeds: Feeds
-) -> tuple[ir.Model, ir.Model, Feeds] | None:
-    """The nodes that give `value` in each model, since the last tensors that they share."""
-    a, b, in_a = tracer.a, tracer.b, tracer.pairing.in_a
-    value_a, value_b = tracer.pairing.both(value)
-    if not value_a or not value_b:
-        return None
-    region_a, region_b = tracer.region_in_a(value_b), b.region([value_b], in_a)
-    inputs = tuple(dict.fromkeys([*region_a.inputs, *(in_a[read] for read in region_b.inputs)]))
+def smallest_pair(layer: Layer, feeds: Feeds) -> tuple[ir.Model, ir.Model, Feeds] | None:
+    """The layer's two pieces as models, with their inputs."""
+    a, b, sources = layer.a, layer.b, layer.sources
+    inputs = tuple(dict.fromkeys([*a.inputs, *sources.values()]))
     # The models must take the same inputs, so none may be computed in A or be read twice in B.
-    computed = any(read.producer() in region_a.nodes for read in inputs)
-    if computed or len({in_a[read] for read in region_b.inputs}) < len(region_b.inputs):
+    computed = any(read.producer() in a.nodes for read in inputs)
+    if computed or not a.nodes or len(set(sources.values())) < len(sources):
         return None
-    tensors = dict(stream(a, feeds, inputs, native=False))
-    model_a = a.extract(replace(region_a, inputs=inputs), tensors)
-    model_b = b.extract(region_b, {read: tensors[in_a[read]] for read in region_b.inputs})
+    tensors = dict(stream(a.tested, feeds, inputs))
+    model_a = replace(a, inputs=inputs).as_model(tensors)
+    model_b = b.as_model({read: tensors[other] for read, other in sources.items()})
 
-    for read, original in zip(model_b.graph.inputs, region_b.inputs, strict=True):
-        read.name = in_a[original].name
+    for read, other in zip(model_b.graph.inputs, sources.values(), strict=True):
+        read.name = other.name
     names = {read.name for read in model_b.graph.inputs}
     unread = (read for read in model_a.graph.inputs if read.name not in names)
     model_b.graph.inputs.extend([ir.Value(name=v.name, type=v.type, shape=v.shape) for v in unread])
-    model_b.graph.outputs[0].name = value_a.name
+    model_b.graph.outputs[0].name = a.result.name
     shapes = {str(read.name): x.shape for read, x in tensors.items() if isinstance(x, np.ndarray)}
     for model in (model_a, model_b):
         NameFixPass()(model)
         infer_shapes(model, shapes)
-    return model_a, model_b, by_name(inputs, tensors)
+    return model_a, model_b, {str(read.name): tensors[read] for read in inputs}
 
 
 def write_repro(folder: Path, models: Sequence[ir.Model], feeds: Feeds) -> str:

@@ -8,13 +8,18 @@ from typing import Any, Self
 import onnx_ir as ir
 
 from poolsmith.runtime.inputs import Skipped
-from poolsmith.verifier.precision_result import PrecisionReport
 
 
 class Verdict(StrEnum):
     EQUAL = "equal"
     DIFFERENT = "different"
     INCONCLUSIVE = "inconclusive"
+
+
+class Precision(StrEnum):
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    INT8 = "int8"
 
 
 class Culprit(StrEnum):
@@ -71,7 +76,7 @@ class Step:
 
 @dataclass(frozen=True)
 class SiteCheck:
-    """One of our nodes, run alone. The errors are from the reference."""
+    """One of our nodes, run alone. The errors are from its reference, or its source's nodes."""
 
     model: str
     node: NodeInfo
@@ -80,6 +85,33 @@ class SiteCheck:
     native_error: float | None
     body_error: float | None
     culprit: Culprit | None = None
+
+
+@dataclass(frozen=True)
+class LayerNoise:
+    """One layer of B on A's values, at its worst over the samples."""
+
+    layer: str
+    """The name of its main node in A, or of that node's result if the node has none."""
+    op: str
+    snr_db: float
+    """A's result over the layer's own error, the rounding of its inputs included."""
+    excess_db: float
+    """Its error over the noise that the precision predicts."""
+    remark: str | None = None
+    """Why it is noisy, where more can be said than that it rounds."""
+
+    def __str__(self) -> str:
+        remark = f": {self.remark}" if self.remark else ""
+        return f"{self.snr_db:.1f} dB in {self.op} '{self.layer}'{remark}"
+
+
+@dataclass(frozen=True)
+class PrecisionReport:
+    precision: Precision
+    layers: tuple[LayerNoise, ...] = ()
+    """Every layer that rounds, noisiest first."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -120,6 +152,8 @@ class VerifyResult:
     notes: tuple[str, ...] = ()
     edges: tuple[str, ...] = ()
     """The further samples, on edges, that were passed. They are in none of the figures."""
+    samples_judged: int = 0
+    """Where only the layers can tell, samples past the budget are measured but not judged."""
     samples_passed: int = 0
     worst_sample: str | None = None
     layers: tuple[Mismatch, ...] = ()
@@ -128,7 +162,7 @@ class VerifyResult:
 
     @property
     def pass_rate(self) -> float | None:
-        return self.samples_passed / len(self.samples) if self.samples else None
+        return self.samples_passed / self.samples_judged if self.samples_judged else None
 
     @property
     def equal(self) -> bool:

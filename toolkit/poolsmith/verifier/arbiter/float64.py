@@ -1,10 +1,10 @@
-"""Runs part of a model in float64, one node at a time, with or without rounding errors.
+"""Runs a piece of a model in float64, one node at a time, with or without rounding errors.
 
-A node that onnxruntime cannot run in float64, such as Conv, runs in its own type.
+A node that onnxruntime cannot run in float64, and that has no formula here, keeps its own type.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,21 +15,18 @@ from onnx_ir.passes.common import InlinePass
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
 from poolsmith.graph.traversal import subgraphs_of
-from poolsmith.specs import Array
 from poolsmith.verifier.arbiter.formulas import FORMULAS
 from poolsmith.verifier.arbiter.rounding import FLOATS, Rounding
 from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES
-from poolsmith.verifier.compare.types import MOVERS, output_scale_index
-from poolsmith.verifier.model_under_test import (
-    GraphSlice,
-    ModelUnderTest,
-    Runner,
-    is_numpy_type,
-    named_outputs_of,
-)
+from poolsmith.verifier.compare.types import MOVERS
+from poolsmith.verifier.model_under_test import ModelUnderTest, is_numpy_type, named_outputs_of
+from poolsmith.verifier.pieces import Piece, PieceRunner, cut
+from poolsmith.verifier.quantized import is_quantized, result_scale
 
 _MOST_SIZES = 16
 _NEED_OWN_TYPE = frozenset({"BitCast", "CastLike", "RandomNormalLike", "RandomUniformLike"})
+_STEPS = ("Ceil", "Floor", "Hardmax", "Mod", "Round", "Shrink", "Sign", "Thresholded", "Tree")
+"""The starts of the names of operators that give floats, and jump."""
 
 
 @dataclass(frozen=True)
@@ -52,37 +49,40 @@ class Float64:
     """Weights are fed like inputs, so that a few small sessions serve all nodes."""
 
     def __init__(
-        self, tested: ModelUnderTest, runners: dict[Hashable, Runner | None] | None = None
+        self, tested: ModelUnderTest, runners: dict[Hashable, PieceRunner | None] | None = None
     ):
         self.tested = tested
         self._runners = {} if runners is None else runners
         self._bodies: dict[ir.Node, Float64] = {}
 
     def run(
-        self, part: GraphSlice, tensors: Mapping[ir.Value, Any], rounding: Rounding | None = None
+        self, piece: Piece, tensors: Mapping[ir.Value, Any], rounding: Rounding | None = None
     ) -> list[Any]:
         varying = self.tested.data_dependent
-        given = {value: _Tensor.of(data, value in varying) for value, data in tensors.items()}
+        given = {value: _Tensor.of(tensors[value], value in varying) for value in piece.inputs}
         with np.errstate(all="ignore"):
-            return [tensor.to(wide=True) for tensor in self._run(part, given, rounding)]
+            return [tensor.to(wide=True) for tensor in self._run(piece, given, rounding)]
 
     def _run(
-        self, part: GraphSlice, given: Mapping[ir.Value, _Tensor], rounding: Rounding | None
+        self, piece: Piece, given: Mapping[ir.Value, _Tensor], rounding: Rounding | None
     ) -> list[_Tensor]:
         reads = self.tested.reads
-        unread = Counter([*part.outputs, *(value for node in part.nodes for value in reads[node])])
+        unread = Counter(
+            [*piece.outputs, *(value for node in piece.nodes for value in reads[node])]
+        )
         held = dict(given)
-        for node in part.nodes:
+        for node in piece.nodes:
             if node.op_type == "Constant" and ir.convenience.get_const_tensor(node.outputs[0]):
                 continue
             operands = {value: held.get(value) or _stored(value) for value in reads[node]}
-            held.update(
-                zip(named_outputs_of(node), self._node(node, operands, rounding), strict=True)
-            )
+            results = self._node(node, operands, rounding)
+            held.update(zip(named_outputs_of(node), results, strict=True))
+            if rounding and _is_choice(node, operands.values(), results):
+                rounding.met_a_choice = True
             unread.subtract(reads[node])
             for value in (value for value in reads[node] if not unread[value]):
                 held.pop(value, None)
-        return [held.get(value) or _stored(value) for value in part.outputs]
+        return [held.get(value) or _stored(value) for value in piece.outputs]
 
     def _node(
         self, node: ir.Node, operands: dict[ir.Value, _Tensor], rounding: Rounding | None
@@ -91,7 +91,7 @@ class Float64:
             body = self._body(node, operands)
             graph = body.tested.model.graph
             given = dict(zip(graph.inputs, operands.values(), strict=True))
-            return body._run(body.tested.region(graph.outputs, ()), given, rounding)
+            return body._run(cut(body.tested, graph.outputs), given, rounding)
         varies = any(t.varies for t in operands.values()) and node.op_type not in ("Shape", "Size")
         if rounding:
             operands = _rounded(node, operands, rounding)
@@ -99,9 +99,8 @@ class Float64:
         first = next(iter(operands.values()), _Tensor(None))
         if node.op_type == "Cast" and own is not None:
             target = ir.DataType(node.attributes.get_int("to") or 0)
-            if (
-                target in RELATIVE_TOLERANCES
-            ):  # NumPy has bfloat16, which onnxruntime cannot return.
+            # NumPy has bfloat16, which onnxruntime cannot return.
+            if target in RELATIVE_TOLERANCES:
                 return [_Tensor.of(first.data.astype(target.numpy()), varies)]
         if not node.domain and node.op_type in FORMULAS and first.data.size:
             arrays = (operands[value].to(wide=True) for value in node.inputs if value)
@@ -131,23 +130,20 @@ class Float64:
                 repr([(attr.name, _exactly(attr.value)) for attr in node.attributes.values()]),
                 tuple(value and list(fed).index(value) for value in node.inputs),
                 tuple(bool(value.name) for value in node.outputs),
-                tuple((data.dtype, _sizes(data)) for data in fed.values()),
+                tuple((data.dtype, _sizes(data.shape)) for data in fed.values()),
             )
         if key not in self._runners:
             self._runners[key] = None
-            model = self._alone(node, fed)
-            if not subgraphs_of(node):
-                for number, value in enumerate(model.graph.inputs):
-                    value.name = f"operand {number}"
-            self._runners[key] = self.tested.open(model, native=False)
+            edit = None if subgraphs_of(node) else _open_sizes_and_types
+            self._runners[key] = self._alone(node, fed).open(fed, edit=edit)
         if (runner := self._runners[key]) is None:
             raise PoolsmithError(f"{node.op_type} cannot run alone")
-        names = (v.name if subgraphs_of(node) else f"operand {n}" for n, v in enumerate(fed))
-        return runner(dict(zip(map(str, names), fed.values(), strict=True)))
+        return runner(fed.values())
 
     def _body(self, node: ir.Node, operands: dict[ir.Value, _Tensor]) -> "Float64":
         if node not in self._bodies:
-            model = self._alone(node, {v: t.to(wide=False) for v, t in operands.items()})
+            fed = {value: tensor.to(wide=False) for value, tensor in operands.items()}
+            _open_sizes_and_types(model := self._alone(node, fed).as_model(fed))
             try:
                 InlinePass()(model)
             except (ir.passes.PassError, ir.passes.PreconditionError, ValueError) as error:
@@ -155,38 +151,41 @@ class Float64:
             self._bodies[node] = Float64(self.tested.part(model), self._runners)
         return self._bodies[node]
 
-    def _alone(self, node: ir.Node, fed: Mapping[ir.Value, Any]) -> ir.Model:
-        """For inputs of any size."""
+    def _alone(self, node: ir.Node, fed: Mapping[ir.Value, Any]) -> Piece:
         weights = tuple(value for value in self.tested.reads[node] if value not in fed)
-        part = GraphSlice((node,), tuple(fed), weights, tuple(named_outputs_of(node)))
-        model = self.tested.extract(part, fed)
-        for value, data in zip(model.graph.inputs, fed.values(), strict=True):
-            value.const_value = None
-            if isinstance(data, np.ndarray) and not subgraphs_of(node):
-                value.shape = ir.Shape(_sizes(data))
-        for value in model.graph.outputs if not subgraphs_of(node) else ():
-            value.type = None
-        return model
+        return Piece(self.tested, (node,), tuple(fed), weights, tuple(named_outputs_of(node)))
+
+
+def _open_sizes_and_types(model: ir.Model) -> None:
+    for value in model.graph.inputs:
+        if value.shape is not None and isinstance(value.type, ir.TensorType):
+            value.shape = ir.Shape(_sizes(tuple(value.shape)))
+    for value in model.graph.outputs:
+        value.type = None
+
+
+def _is_choice(node: ir.Node, operands: Iterable[_Tensor], results: Iterable[_Tensor]) -> bool:
+    jumps = node.op_type.startswith(_STEPS) or bool(subgraphs_of(node))
+    jumps |= any(tensor.varies and tensor.own is None for tensor in results)
+    return is_quantized(node) or (jumps and any(t.varies and t.own is not None for t in operands))
 
 
 def _rounded(
     node: ir.Node, operands: Mapping[ir.Value, _Tensor], rounding: Rounding
 ) -> dict[ir.Value, _Tensor]:
     moved = dict(operands)
-    # Even the mean of equal values may be off, which a norm then magnifies.
-    keep_ties = "Normalization" not in node.op_type
     for value, tensor in operands.items():
         if tensor.varies and tensor.own is not None and rounding.reaches(node, tensor.own):
-            data = rounding.of_operand(tensor.to(wide=True), tensor.own, keep_ties=keep_ties)
+            data = rounding.of_operand(tensor.to(wide=True), tensor.own)
             moved[value] = replace(tensor, data=data)
-    if (index := output_scale_index(node)) is not None and (scale := node.inputs[index]):
+    if (index := result_scale(node)) is not None and (scale := node.inputs[index]):
         moved[scale] = replace(moved[scale], data=rounding.of_scale(moved[scale].to(wide=True)))
     return moved
 
 
-def _sizes(data: Array) -> tuple[int | None, ...]:
+def _sizes(shape: tuple[Any, ...]) -> tuple[int | None, ...]:
     """A vector of sizes, scales or axes must declare its length."""
-    return data.shape if data.ndim == 1 and len(data) <= _MOST_SIZES else (None,) * data.ndim
+    return shape if len(shape) == 1 and shape[0] in range(_MOST_SIZES + 1) else (None,) * len(shape)
 
 
 def _stored(value: ir.Value) -> _Tensor:

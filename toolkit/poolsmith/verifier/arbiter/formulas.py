@@ -1,13 +1,43 @@
 """Operators with long sums, in which stock loses digits and for which it has no float64 kernel."""
 
 from collections.abc import Callable, Mapping
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from poolsmith.specs import Array
+from poolsmith.specs import Array, PoolKind
+from poolsmith.specs.onnx import pool_spec
 
 _Attributes = Mapping[str, Any]
+
+_BLOCK_VALUES = 2**21
+
+
+def _convolution(
+    attributes: _Attributes, x: Array, weights: Array, bias: Array | None = None
+) -> Array:
+    """As products of matrices, each over the windows of a few slices of the first spatial axis."""
+    kernel, groups = weights.shape[2:], attributes.get("group", 1)
+    axes, rank = tuple(range(2, x.ndim)), len(kernel)
+    windows = pool_spec(PoolKind.AVERAGE, {**attributes, "kernel_shape": kernel}, x.shape).windows
+    pads = [window.explicit_pads(size) for window, size in zip(windows, x.shape[2:], strict=True)]
+    padded = np.pad(x, [(0, 0), (0, 0), *pads])
+    view: Any = sliding_window_view(padded, [window.extent for window in windows], axes)
+    steps = [window.stride for window in windows] + [window.dilation for window in windows]
+    view = view[(..., *(slice(None, None, step) for step in steps))]
+    sizes = view.shape[2:-rank]
+    taps = np.moveaxis(view, axes, range(-rank, 0))  # Batch, channel, taps..., places...
+    matrices = weights.reshape(groups, len(weights) // groups, -1)
+    y = np.empty((len(x), len(weights), *sizes))
+    rows = max(_BLOCK_VALUES // (x.shape[1] * prod(kernel) * prod(sizes[1:])), 1)
+    for item, start in product(range(len(x)), range(0, sizes[0], rows)):
+        block: Any = (item, ..., slice(start, start + rows), *[slice(None)] * (rank - 1))
+        columns = taps[block].reshape(groups, matrices.shape[-1], -1)
+        y[block] = (matrices @ columns).reshape(y[block].shape)
+    return y if bias is None else y + bias.reshape(-1, *[1] * rank)
 
 
 def _global_average(_: _Attributes, x: Array) -> Array:
@@ -30,6 +60,7 @@ def _group_norm(attributes: _Attributes, x: Array, scale: Array, bias: Array) ->
 
 
 FORMULAS: dict[str, Callable[..., Array]] = {
+    "Conv": _convolution,
     "GlobalAveragePool": _global_average,
     "GlobalLpPool": _global_norm,
     "GroupNormalization": _group_norm,

@@ -30,16 +30,17 @@ class Rounding:
         """With `coarsest`, every node rounds as if it computed in that type."""
         self._ulps, self._coarsest = ulps, coarsest
         self._rng = np.random.default_rng(seed)
+        self.met_a_choice = False
+        """Whether a node on the way jumps at some value, so that a last bit can move it far."""
 
-    def of_operand(self, x: Array, own: np.dtype[Any], *, keep_ties: bool = True) -> Array:
-        """Zeros stay zeros, and counts stay whole, or their sum could become another size."""
-        if keep_ties and np.array_equal(x, np.floor(x)):
+    def of_operand(self, x: Array, own: np.dtype[Any]) -> Array:
+        """Equal values stay equal, zeros stay zeros, and counts stay whole."""
+        if np.array_equal(x, np.floor(x)):
             return x
         dtype = coarsest([FLOATS[own], self._coarsest]) or FLOATS[own]
         # Narrower types are summed in float32, so they round about once however long the sum.
         ulps = self._ulps if dtype.itemsize > 2 else np.sign(self._ulps) / 2
-        signs = self._rng.choice([-1, 1], None if keep_ties else x.shape)
-        step = ulps * 2.0**-dtype.mantissa_bitwidth * signs
+        step = ulps * 2.0**-dtype.mantissa_bitwidth * self._rng.choice([-1, 1])
         scrambled = x * (_SCRAMBLE * self._rng.uniform(1, 2))
         moved = x + np.abs(x) * (scrambled - np.floor(scrambled) + 1) * (step / 2)
         return np.where(np.abs(moved) <= FLOATS[own].max, moved, x)

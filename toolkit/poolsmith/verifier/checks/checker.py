@@ -5,27 +5,36 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
-from time import process_time
 from typing import Any
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Aim, Feeds, Sample
-from poolsmith.verifier.arbiter import Arbiter, Float64
+from poolsmith.verifier.arbiter.float64 import Float64
+from poolsmith.verifier.arbiter.ruling import Arbiter
 from poolsmith.verifier.checks.turns import Turns
-from poolsmith.verifier.compare.outputs import Judged, Key, Outputs, OutputTally, named_outputs
+from poolsmith.verifier.compare.outputs import (
+    Criteria,
+    Judged,
+    Key,
+    Outputs,
+    OutputTally,
+    named_outputs,
+)
 from poolsmith.verifier.compare.tensors import RELATIVE_TOLERANCES, as_on_edge
-from poolsmith.verifier.compare.types import coarsest
+from poolsmith.verifier.compare.types import Arithmetic, coarsest
 from poolsmith.verifier.explain.mismatch import measure
-from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.findings import Finding, Kind, Ledger
+from poolsmith.verifier.model_under_test import ModelUnderTest, Runner
+from poolsmith.verifier.pieces import cut
+from poolsmith.verifier.quantized import is_quantized
 from poolsmith.verifier.result import Mismatch, VerifyResult
 
 Differing = Mapping[Key, Judged]
 
 POOR_DB = 15
 """Below this signal-to-noise ratio an output is of little use."""
-_SECONDS_FOR_RULINGS = 5
 _DOUBLE_DB = 6
 
 
@@ -41,112 +50,156 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Fault:
-    mismatch: Mismatch
-    value: ir.Value | None = None
-    """The value of either model at which it shows."""
-    needs_nan: bool = False
-    """It shows only because stock onnxruntime mishandles a NaN."""
+class Ruling:
+    """What one sample has shown."""
+
+    fault: Finding | None
+    outputs: Mapping[Key, Judged]
+    is_judged: bool = True
+    """False if it took the layers to tell, and the budget for them was spent."""
 
 
 class Checker(ABC):
     agreement = "The models agree"
     difference = "The models differ"
     sides = ("A", "B")
+    budget = 150_000_000
+    """The work on pieces, a few seconds' worth, after which outputs decide where they can."""
 
-    def __init__(self, a: ModelUnderTest, outputs: OutputTally, turns: Turns) -> None:
-        self.a, self.outputs, self.turns = a, outputs, turns
-        self.float64 = Float64(a)
+    def __init__(self, a: ModelUnderTest, b: ModelUnderTest, criteria: Criteria) -> None:
+        self.a, self.b, self.criteria = a, b, criteria
+        types: dict[str, set[ir.DataType]] = {str(v.name): set() for v in a.model.graph.outputs}
+        self._coarsest = []
+        for tested in (a, b):
+            self._coarsest.append(coarsest((arithmetic := Arithmetic(tested)).types))
+            for value in tested.model.graph.outputs:
+                types[str(value.name)] |= arithmetic.types_in(cut(tested, [value]))
+        self.outputs, self.turns = OutputTally(a, criteria, types), Turns(a, b)
+        self.ledger, self._float64 = Ledger(), Float64(a)
         self.notes: dict[str, None] = {}
         """Those that hold if no difference is found."""
         self.remarks: dict[str, None] = {}
         """Those that hold either way."""
         self.aims: list[Aim] = []
-        self.narrower: str | None = None
-        """The type that B computes in, if A's is wider."""
-        self.latest: Mapping[Key, Judged] = {}
+        self.looks = 0
+        """The samples, edges aside, on which the layers were judged."""
+        self._has_failed = False
+        self._outputs_suffice = criteria.are_users or not criteria.only_measured
         self._excused_db: dict[Key, float] = {}
-        self._seconds = 0.0
+
+    @property
+    def narrower(self) -> str | None:
+        """The type that B computes in, if A's is wider."""
+        if any(map(is_quantized, self.b.nodes)) and not any(map(is_quantized, self.a.nodes)):
+            return "8 bits"
+        own, theirs = self._coarsest
+        return str(theirs).lower() if own and coarsest(self._coarsest) is not own else None
+
+    def runner(self) -> Runner:
+        """Of the side that decides whether a sample is accepted."""
+        return self.turns.open(self.a)
 
     def first(self, feeds: Feeds) -> list[Any]:
-        """The run that decides whether a sample is accepted."""
-        return self.turns.open(self.a)(feeds)
+        return self.runner()(feeds)
 
-    @abstractmethod
     def second(self, sample: Sample, feeds: Feeds, results: list[Any]) -> Run:
         """Sets the other side's outputs beside the `results` of `first`."""
+        expected, run_b = (
+            named_outputs(self.a.model.graph.outputs, results),
+            self.turns.open(self.b),
+        )
+        try:
+            actual = named_outputs(self.b.model.graph.outputs, run_b(feeds))
+        except PoolsmithError as error:
+            return Run(sample, feeds, expected, {}, error)
+        return Run(sample, feeds, expected, actual)
 
-    @abstractmethod
-    def _decide(self, run: Run, differing: Differing) -> Fault | None: ...
+    def examine(self, run: Run) -> Ruling:
+        ruling = self._on_refusal(run) if run.refusal else self._on_outputs(run)
+        self._has_failed |= ruling.fault is not None and ruling.fault.kind is not Kind.DROPPED_NAN
+        return ruling
 
-    def last_fault(self, worst: Sample | None) -> Fault | None:
-        """What is left to check once all samples have passed."""
-        return None
+    def faults_inside(self, feeds: Feeds) -> list[Finding]:
+        """Each layer that is at fault on its own."""
+        return []
 
-    @abstractmethod
     def completed(self, result: VerifyResult) -> VerifyResult:
         """The result with what only this way of verifying knows."""
+        return replace(result, notes=(*result.notes, *self._loosened()))
 
-    def examine(self, run: Run, *, closely: bool = True) -> Fault | None:
-        """Unless `closely`, the outputs alone decide."""
-        if run.refusal:
-            self.latest = {}
-            if run.sample.edge and self.narrower:
-                self.warn(run, "B fails to run", f"B computes in {self.narrower}")
-                return None
-            return self._refused(run) if closely else Checker._refused(self, run)
+    @abstractmethod
+    def _decide(self, run: Run, differing: Differing) -> Finding | None:
+        """Looks inside the models, as far as this way of verifying can."""
+
+    def _cause_of_refusal(self, run: Run) -> Finding | None:
+        return None
+
+    def _on_refusal(self, run: Run) -> Ruling:
+        if run.sample.edge and self.narrower:
+            self._warn(run, "B fails to run", f"B computes in {self.narrower}")
+            return Ruling(None, {})
+        cause = None if self._has_failed else self._cause_of_refusal(run)
+        problem = f"{self.sides[1]} fails on an input that {self.sides[0]} accepts: {run.refusal}"
+        return Ruling(cause or fault_of(Mismatch("", None, None, problem)), {})
+
+    def _on_outputs(self, run: Run) -> Ruling:
         if run.sample.edge:
             actual = {k: as_on_edge(run.expected.get(k, x), x) for k, x in run.actual.items()}
             run = replace(run, actual=actual)
-        self.latest = self.outputs.judge(run.expected, run.actual)
-        differing = {key: judged for key, judged in self.latest.items() if judged.objection}
-        if run.sample.edge and not self._counts(run, differing):
-            return None
-        is_late = not closely or self._seconds > _SECONDS_FOR_RULINGS
-        if is_late and differing and all(map(self._is_like_excused, differing.items())):
-            fault = None
-        elif closely:
-            started = process_time()
-            fault = self._decide(run, differing)
-            self._seconds += process_time() - started if differing else 0
+        outputs = self.outputs.judge(run.expected, run.actual)
+        differing = {key: judged for key, judged in outputs.items() if judged.objection}
+        if run.sample.edge and not self._counts(run, outputs, differing):
+            return Ruling(None, outputs)
+        is_off = not all(map(self._is_like_excused, differing.items()))
+        if self._has_budget or (not self._has_failed and (is_off or run.sample.is_aimed)):
+            ruling = Ruling(self._decide(run, differing), outputs)
+            self._outputs_suffice &= not ruling.fault or bool(differing)
         else:
-            fault = Fault(self._at_output(differing)) if differing else None
-        if not (fault.needs_nan if fault else run.sample.edge):
-            self.outputs.record(self.latest)
-        return fault
+            fault = fault_of(self._at_output(differing)) if is_off else None
+            ruling = Ruling(fault, outputs, self._outputs_suffice)
+        if not (ruling.fault.kind is Kind.DROPPED_NAN if ruling.fault else run.sample.edge):
+            self.outputs.record(outputs)
+        return ruling
 
-    def loosened(self, reason: str) -> Iterator[str]:
-        """Says so if an output has a wider tolerance than float32's. `reason` takes the type."""
+    @property
+    def _has_budget(self) -> bool:
+        """The second sample, which is the all-negative one, gets twice as much."""
+        spent = self.a.meter.work + self.b.meter.work
+        return spent < self.budget * (2 if self.looks < 2 else 1)
+
+    def _loosened(self) -> Iterator[str]:
+        """Says so if an output has a wider tolerance than float32's."""
         dtype = coarsest(dtype for types in self.outputs.types.values() for dtype in types)
         rtol = RELATIVE_TOLERANCES[dtype] if dtype else 0
-        if rtol > RELATIVE_TOLERANCES[ir.DataType.FLOAT] and self.outputs.criteria.is_default:
-            yield f"The tolerance is loosened to {rtol:g}, because {reason} {str(dtype).lower()}."
+        if rtol > RELATIVE_TOLERANCES[ir.DataType.FLOAT] and self.criteria.is_default:
+            own, theirs = (each is dtype for each in self._coarsest)
+            who = f"{self.sides[theirs]} computes" if own != theirs else "both models compute"
+            if self.a.model is self.b.model:
+                who = "the model computes" if own else "the reference is"
+            yield f"The tolerance is loosened to {rtol:g}, because {who} in {str(dtype).lower()}."
 
-    def _refused(self, run: Run) -> Fault:
-        problem = f"{self.sides[1]} fails on an input that {self.sides[0]} accepts: {run.refusal}"
-        return Fault(Mismatch("", None, None, problem))
-
-    def _counts(self, run: Run, differing: Differing) -> bool:
+    def _counts(self, run: Run, outputs: Mapping[Key, Judged], differing: Differing) -> bool:
         """Whether a sample on an edge can fail B. The user's own limits were not meant for it."""
         broken = not all(judged.comparison.is_finite for judged in differing.values())
-        if not self.narrower and (broken or self.outputs.criteria.is_default):
+        if not self.narrower and (broken or self.criteria.is_default):
             return bool(differing)
-        for key, judged in self.latest.items():
+        for key, judged in outputs.items():
             if judged.measures.snr_db is not None and judged.measures.snr_db < POOR_DB:
                 why = f"B computes in {self.narrower}" if self.narrower else "the limits are yours"
                 problem = judged.comparison.problem(*self.sides)
-                self.warn(run, f"in output '{''.join(key)}', {problem}", why)
+                self._warn(run, f"in output '{''.join(key)}', {problem}", why)
                 break
         return False
 
-    def warn(self, run: Run, what: str, why: str) -> None:
+    def _warn(self, run: Run, what: str, why: str) -> None:
         self.notes[f"Warning, on {run.sample.label}: {what}. It does not count, as {why}."] = None
 
     def _is_like_excused(self, item: tuple[Key, Judged]) -> bool:
-        """In a quantised model every sample differs, and there is no time to rule on each."""
+        """In a quantised model every sample differs, and there is no budget to rule on each."""
         key, judged = item
         snr_db = judged.measures.snr_db
-        return snr_db is not None and snr_db >= self._excused_db.get(key, inf) - _DOUBLE_DB
+        least = self._excused_db.get(key, inf) - _DOUBLE_DB
+        return judged.comparison.is_finite and snr_db is not None and least <= snr_db < inf
 
     def _arbitrate(
         self, run: Run, differing: Differing, own: Outputs, other: Outputs, *, both: bool
@@ -155,8 +208,9 @@ class Checker(ABC):
 
         `own` is a run of A. With `both`, it must in turn be about as close to float64 as `other`.
         """
-        arbiter = Arbiter(self.float64, self.a.whole, self.a.fed(run.feeds), whole=True)
-        plain = cache(lambda: self.plain_outputs(self.a, run.feeds))
+        whole = cut(self.a, self.a.model.graph.outputs)
+        arbiter = Arbiter(self._float64, whole, self.a.fed(run.feeds), whole=True)
+        plain = cache(lambda: self._plain_outputs(self.a, run.feeds))
         for key, judged in differing.items():
             types = self.outputs.types[key[0]]
             if not (
@@ -164,10 +218,9 @@ class Checker(ABC):
                 and arbiter.excuses(key, other[key], types, [lambda: own, plain])
                 and (not both or arbiter.excuses(key, own[key], types, [lambda: other, plain]))
             ):
-                for error in () if arbiter.exact else arbiter.failures[:1]:
-                    self.remarks[f"It may be only rounding, as float64 could not rule: {error}"] = (
-                        None
-                    )
+                if arbiter.failure and not arbiter.exact:
+                    remark = "It may be only rounding, as float64 could not rule"
+                    self.remarks[f"{remark}: {arbiter.failure}"] = None
                 return {key: judged}
         for key, judged in differing.items() if not run.sample.edge else ():
             if not self._excused_db:
@@ -179,7 +232,7 @@ class Checker(ABC):
             self._excused_db[key] = min(self._excused_db.get(key, inf), snr_db)
         return {}
 
-    def plain_outputs(self, tested: ModelUnderTest, feeds: Feeds) -> Outputs:
+    def _plain_outputs(self, tested: ModelUnderTest, feeds: Feeds) -> Outputs:
         """With no optimisations. Empty if the model runs only with them."""
         try:
             results = self.turns.open(tested, deployed=False)(feeds)
@@ -189,11 +242,16 @@ class Checker(ABC):
             self.turns.release()
         return named_outputs(tested.model.graph.outputs, results)
 
-    def _at_output(self, differing: Differing, b: ModelUnderTest | None = None) -> Mismatch:
+    def _at_output(self, differing: Differing) -> Mismatch:
         key, judged = next(iter(differing.items()))
-        node_a, node_b = (m.output(key[0]).producer() if m else None for m in (self.a, b))
+        node_a, node_b = (tested.output(key[0]).producer() for tested in (self.a, self.b))
+        node_b = None if self.a.model is self.b.model else node_b
         mismatch = measure("".join(key), node_a, node_b, judged.comparison)
-        shortfall = self.outputs.criteria.limits.shortfall(judged.measures)
+        shortfall = self.criteria.limits.shortfall(judged.measures)
         if shortfall and shortfall == judged.objection:
             return replace(mismatch, problem=shortfall, location=None)
         return replace(mismatch, problem=judged.comparison.problem(*self.sides))
+
+
+def fault_of(mismatch: Mismatch, blame: str | None = None) -> Finding:
+    return Finding(Kind.FAULT, mismatch=replace(mismatch, blame=blame or mismatch.blame))

@@ -1,6 +1,6 @@
 """Takes a checker through all samples, to a verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
@@ -8,11 +8,11 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.inputs import Feeds, InputOptions, Sample, Skipped, accepted_samples
-from poolsmith.verifier.checks.checker import Checker, Fault, Run
+from poolsmith.runtime.inputs import Feeds, Sample, Skipped, accepted_samples
+from poolsmith.verifier.checks.checker import Checker, Ruling, Run, fault_of
+from poolsmith.verifier.findings import Finding, Kind
 from poolsmith.verifier.result import Mismatch, Verdict, VerifyResult
-
-Progress = Callable[[str], object]
+from poolsmith.verifier.settings import Settings
 
 _ROUND_BYTES = 2**26
 _BAR_CELLS = 20
@@ -23,26 +23,26 @@ class Outcome:
     samples: list[str] = field(default_factory=list)
     edges: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    passed: int = 0
+    passes: dict[int, bool] = field(default_factory=dict)
+    """For the samples that were judged, by their place in `samples`."""
     worst: Sample | None = None
-    fault: Fault | None = None
+    fault: Finding | None = None
     feeds: Feeds = field(default_factory=dict)
     """Those that show the fault."""
 
-    def fail(self, fault: Fault, sample: Sample, feeds: Feeds) -> None:
-        mismatch = replace(fault.mismatch, sample=sample.label)
+    def fail(self, fault: Finding, sample: Sample, feeds: Feeds) -> None:
+        mismatch = fault.mismatch and replace(fault.mismatch, sample=sample.label)
         self.fault, self.feeds = replace(fault, mismatch=mismatch), feeds
 
 
 def check_samples(
-    checker: Checker,
-    options: InputOptions,
-    progress: Progress | None,
-    also_fits: ir.Model | None = None,
+    checker: Checker, settings: Settings, also_fits: ir.Model | None = None
 ) -> Outcome:
     """Generated samples end at the first fault. The user's own are all run, for their pass rate."""
-    outcome, worst_badness = Outcome(), (False, -inf, -inf)
-    set_aside: tuple[Fault, Sample, Feeds] | None = None
+    options, outcome = settings.samples, Outcome()
+    worst_badness, worst_place = (False, -inf, -inf), 0
+    set_aside: tuple[Finding, Sample, Feeds] | None = None
+    checker.runner()  # A model that does not load has not rejected a sample.
     accepted = accepted_samples(
         checker.a.model,
         options,
@@ -55,24 +55,23 @@ def check_samples(
     )
     for done, run in enumerate(_runs(checker, accepted)):
         sample = run.sample
-        if progress:
-            progress(f"{_bar(done, len(options.sources))}verifying on {sample.label}")
-        fault = checker.examine(run, closely=outcome.fault is None)
-        if fault and fault.needs_nan and not options.sources:
+        if settings.progress:
+            settings.progress(f"{_bar(done, len(options.sources))}verifying on {sample.label}")
+        ruling = checker.examine(run)
+        if (fault := ruling.fault) and fault.kind is Kind.DROPPED_NAN and not options.sources:
             # Most likely the root or the logarithm of a number that real inputs never give.
-            outcome.skipped.append(
-                Skipped(sample.label, f"it leads to NaN. {fault.mismatch.blame}")
-            )
+            outcome.skipped.append(Skipped(sample.label, f"it leads to NaN. {fault.note}"))
             set_aside = set_aside or (fault, sample, run.feeds)
             continue
         if sample.edge and not fault:
             outcome.edges.append(sample.label)
             continue
+        badness, place = _badness(checker, ruling), len(outcome.samples)
         outcome.samples.append(sample.label)
-        badness = _badness(checker, fault)
-        outcome.passed += not badness[0]
+        if ruling.is_judged:
+            outcome.passes[place] = not badness[0]
         if outcome.worst is None or badness > worst_badness:
-            outcome.worst, worst_badness = sample, badness
+            outcome.worst, worst_badness, worst_place = sample, badness, place
         if fault and not outcome.fault:
             outcome.fail(fault, sample, run.feeds)
             if not options.sources:
@@ -80,10 +79,11 @@ def check_samples(
     checker.turns.release()
     if set_aside and not outcome.samples:
         outcome.fail(*set_aside)
-    worst = outcome.worst
-    if not outcome.fault and worst and (fault := checker.last_fault(worst) or _top1_fault(checker)):
-        outcome.fail(fault, worst, worst.feeds())
-        outcome.passed -= not worst_badness[0]
+    if (worst := outcome.worst) and not outcome.fault:
+        faults = [] if worst_place in outcome.passes else checker.faults_inside(worst.feeds())
+        outcome.passes[worst_place] = not (faults or worst_badness[0])
+        if fault := next(iter(faults), None) or _top1_fault(checker):
+            outcome.fail(fault, worst, worst.feeds())
     return outcome
 
 
@@ -103,8 +103,9 @@ def result_of(
             f"Nothing was proved: {uninformative}. Give real inputs with --inputs, or a --range."
         )
     else:
-        count = len(outcome.samples)
+        count = len(outcome.passes)
         samples = "the 1 sample" if count == 1 else f"all {count} samples"
+        samples += f" judged, of {len(outcome.samples)}" if count < len(outcome.samples) else ""
         verdict, summary = Verdict.EQUAL, f"{checker.agreement} on {samples}."
         notes += [f"Some outputs prove nothing: {uninformative}."] if blank else []
     result = VerifyResult(
@@ -118,7 +119,9 @@ def result_of(
         mismatch=mismatch,
         notes=(*notes, *(() if mismatch else checker.notes)),
         edges=tuple(outcome.edges),
-        samples_passed=outcome.passed,
+        samples_traced=min(checker.looks, len(outcome.samples)),
+        samples_judged=len(outcome.passes),
+        samples_passed=sum(outcome.passes.values()),
         worst_sample=outcome.worst.label if outcome.worst else None,
     )
     return checker.completed(result)
@@ -148,24 +151,24 @@ def _runs(checker: Checker, accepted: Iterator[tuple[Sample, Feeds, list[Any]]])
         yield from runs
 
 
-def _badness(checker: Checker, fault: Fault | None) -> tuple[bool, float, float]:
-    """Whether the latest sample failed, and then how noisy and how far off its outputs are."""
-    outputs, least = checker.latest.values(), checker.outputs.criteria.limits.top1 or 0
+def _badness(checker: Checker, ruling: Ruling) -> tuple[bool, float, float]:
+    """Whether the sample failed, and then how noisy and how far off its outputs are."""
+    outputs, least = ruling.outputs.values(), checker.criteria.limits.top1 or 0
     missed = any(o.measures.top1 is not None and o.measures.top1 < least for o in outputs)
     noise = (-o.measures.snr_db for o in outputs if o.measures.snr_db is not None)
     excess = max((o.comparison.excess for o in outputs), default=inf)
-    return bool(fault) or missed, max(noise, default=-inf), excess
+    return bool(ruling.fault) or missed, max(noise, default=-inf), excess
 
 
-def _top1_fault(checker: Checker) -> Fault | None:
-    if (least := checker.outputs.criteria.limits.top1) is None:
+def _top1_fault(checker: Checker) -> Finding | None:
+    if (least := checker.criteria.limits.top1) is None:
         return None
     shares = {name: c.top1 for name, c in checker.outputs.checks.items() if c.top1 is not None}
     if not shares:
         raise PoolsmithError("--min-top1: no output holds scores or labels")
     name = min(shares, key=shares.__getitem__)
     problem = f"the top-1 agreement of output '{name}' is {shares[name]:.2%}, below {least:.2%}"
-    return Fault(Mismatch(name, None, None, problem)) if shares[name] < least else None
+    return fault_of(Mismatch(name, None, None, problem)) if shares[name] < least else None
 
 
 def _bar(done: int, total: int) -> str:

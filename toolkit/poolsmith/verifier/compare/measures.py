@@ -61,9 +61,6 @@ class Limits:
         return None
 
 
-NO_LIMITS = Limits()
-
-
 def measures_of(found: Comparison, class_axis: int | None, *, is_label: bool = False) -> Measures:
     """NaN and infinity are left out where both sides have them, and are the worst otherwise."""
     expected, actual = found.expected, found.actual

@@ -42,8 +42,12 @@ class Criteria:
     """No tolerance applies but the user's own."""
 
     @property
+    def are_users(self) -> bool:
+        return bool(self.limits) or not self.tolerance.is_default
+
+    @property
     def is_default(self) -> bool:
-        return self.tolerance.is_default and not self.limits and not self.only_measured
+        return not self.are_users and not self.only_measured
 
     def objection(self, found: Comparison, measures: Measures) -> str | None:
         has_tolerance = self.is_default or not self.tolerance.is_default

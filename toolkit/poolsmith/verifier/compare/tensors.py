@@ -81,6 +81,13 @@ class Comparison:
         """Whether the error has a size: the shapes match, and so do NaN and infinity."""
         return self.max_error < inf
 
+    @property
+    def loses_finite(self) -> bool:
+        """Whether a finite value has become infinite or NaN, which nothing excuses."""
+        if self.is_finite or self.wrong is None or not is_float(self.actual):
+            return False
+        return bool((np.isfinite(self.expected) & ~np.isfinite(self.actual)).any())
+
     def problem(self, right: str = "A", other: str = "B") -> str:
         if self.wrong is None:
             return f"{right} gives {_kind(self.expected)}, {other} gives {_kind(self.actual)}"
@@ -100,9 +107,8 @@ def compare(
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     *,
     types: Iterable[ir.DataType | None] = (),
-    slack: Array | float = 0.0,
 ) -> Comparison:
-    """NaN and infinity must sit in the same places. `slack` is allowed on top of the tolerance."""
+    """NaN and infinity must sit in the same places."""
     if expected.shape != actual.shape or is_float(expected) != is_float(actual):
         return Comparison(expected, actual, inf, inf)
     if np.array_equal(expected, actual):
@@ -111,7 +117,7 @@ def compare(
     if expected.dtype.kind in "OUS":
         return Comparison(expected, actual, 1.0, inf, errors > 0)
     with np.errstate(all="ignore"):
-        ratios = errors / (tolerance.allowed(expected, types) + slack)
+        ratios = errors / tolerance.allowed(expected, types)
     ratios = np.where(errors == 0, 0, np.where(np.isinf(errors), inf, ratios))
     return Comparison(expected, actual, float(errors.max()), float(ratios.max()), ratios > 1)
 

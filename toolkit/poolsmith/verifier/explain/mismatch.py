@@ -12,12 +12,13 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import attributes_of
 from poolsmith.runtime.inputs.declared import shape_text
-from poolsmith.verifier.compare.pairing import Pairing
-from poolsmith.verifier.compare.signatures import since_version
 from poolsmith.verifier.compare.tensors import Comparison
-from poolsmith.verifier.compare.weights import FEW_VALUES, weight_change
 from poolsmith.verifier.explain.location import heat_map, locate
-from poolsmith.verifier.model_under_test import GraphSlice, is_numpy_type
+from poolsmith.verifier.model_under_test import is_numpy_type
+from poolsmith.verifier.pairing.changed_weights import FEW_VALUES, weight_change
+from poolsmith.verifier.pairing.layers import Layer
+from poolsmith.verifier.pairing.signatures import since_version
+from poolsmith.verifier.pieces import Piece
 from poolsmith.verifier.result import Mismatch, NodeInfo
 
 _MOST_NODES = 4
@@ -41,23 +42,22 @@ def measure(name: str, a: ir.Node | None, b: ir.Node | None, comparison: Compari
     )
 
 
-def explain(
-    a: GraphSlice, b: GraphSlice, pairing: Pairing, outcome: Comparison | PoolsmithError
-) -> Mismatch:
-    """A difference between two regions that were given the same inputs."""
-    node_a, node_b = a.outputs[0].producer(), b.outputs[0].producer()
+def explain(layer: Layer, outcome: Comparison | PoolsmithError) -> Mismatch:
+    """A difference between a layer's two pieces, which were given the same inputs."""
+    a, b = layer.a, layer.b
+    node_a, node_b = a.result.producer(), b.result.producer()
     if node_a and node_b and node_b.op_type == "Cast" != node_a.op_type:
         # A converted model ends in a Cast, which only hands on what the node before it computed.
         source = node_b.inputs[0] and node_b.inputs[0].producer()
         node_b = source if source and source in b.nodes else node_b
-    name = str(a.outputs[0].name)
+    name = str(a.result.name)
     if isinstance(outcome, Comparison):
         mismatch = measure(name, node_a, node_b, outcome)
     else:
         mismatch = Mismatch(name, _info(node_a), _info(node_b), f"B fails here: {outcome}")
-    changes = list(_earlier_changes(_before(a, node_a), _before(b, node_b), pairing))
+    changes = list(_earlier_changes(_before(a, node_a), _before(b, node_b), layer))
     if node_a and node_b:
-        changes = [*_node_changes(node_a, node_b, pairing), *changes]
+        changes = [*_node_changes(node_a, node_b, layer), *changes]
     return replace(mismatch, changes=tuple(changes))
 
 
@@ -75,7 +75,7 @@ def attribute_changes(a: ir.Node, b: ir.Node) -> Iterator[str]:
             yield f"{name}: {_text(one)} in A, {_text(other)} in B"
 
 
-def _node_changes(a: ir.Node, b: ir.Node, pairing: Pairing) -> Iterator[str]:
+def _node_changes(a: ir.Node, b: ir.Node, layer: Layer) -> Iterator[str]:
     if a.op_type != b.op_type:
         yield f"operator: {a.op_type} in A, {b.op_type} in B"
     yield from attribute_changes(a, b)
@@ -87,28 +87,28 @@ def _node_changes(a: ir.Node, b: ir.Node, pairing: Pairing) -> Iterator[str]:
     attributes_b = attributes_of(b)
     for name, one in attributes_of(a).items():
         if isinstance(one, ir.Graph) and isinstance(other := attributes_b.get(name), ir.Graph):
-            yield from _subgraph_changes(name, one, other, pairing)
+            yield from _subgraph_changes(name, one, other, layer)
     for index, (theirs, ours) in enumerate(zip_longest(a.inputs, b.inputs)):
-        if change := _input_change(theirs, ours, pairing):
+        if change := _input_change(theirs, ours, layer):
             yield f"input {index}: {change}"
 
 
-def _subgraph_changes(name: str, a: ir.Graph, b: ir.Graph, pairing: Pairing) -> Iterator[str]:
+def _subgraph_changes(name: str, a: ir.Graph, b: ir.Graph, layer: Layer) -> Iterator[str]:
     if [node.op_type for node in a] != [node.op_type for node in b]:
         yield f"{name}: the subgraphs have different nodes"
         return
     for node_a, node_b in zip(a, b, strict=True):
-        for change in _node_changes(node_a, node_b, pairing):
+        for change in _node_changes(node_a, node_b, layer):
             yield f"{name}, {NodeInfo.of(node_b)}, {change}"
 
 
-def _input_change(a: ir.Value | None, b: ir.Value | None, pairing: Pairing) -> str | None:
+def _input_change(a: ir.Value | None, b: ir.Value | None, layer: Layer) -> str | None:
     stored_a, stored_b = (_stored(value) for value in (a, b))
     if a and stored_a is not None and stored_b is not None:
         return _weight_change(str(a.name), stored_a, stored_b)
     if a and b and (cast := b.producer()) and cast.op_type == "Cast" and a.dtype != b.dtype:
-        return _input_change(a, cast.inputs[0], pairing)
-    if a is b or (a and b and (pairing.in_a.get(b) is a or a.name == b.name)):
+        return _input_change(a, cast.inputs[0], layer)
+    if a is b or (a and b and (layer.sources.get(b) is a or a.name == b.name)):
         return None
     return f"A reads {_source(a)}, B reads {_source(b)}"
 
@@ -132,16 +132,16 @@ def _weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> str
         return f"'{name}' is {one} in A, {other} in B" if one != other else None
     if any(not is_numpy_type(t.dtype) or t.dtype is ir.DataType.STRING for t in (a, b)):
         return None if np.array_equal(a.numpy(), b.numpy()) else f"weights '{name}' differ"
-    change = weight_change(name, a, b)
+    change = weight_change(name, a.numpy(), b.numpy())
     return str(change) if change else None
 
 
-def _before(part: GraphSlice, last: ir.Node | None) -> list[ir.Node]:
-    nodes = part.nodes[: part.nodes.index(last)] if last in part.nodes else ()
+def _before(piece: Piece, last: ir.Node | None) -> list[ir.Node]:
+    nodes = piece.nodes[: piece.nodes.index(last)] if last in piece.nodes else ()
     return [node for node in nodes if node.op_type != "Constant"]
 
 
-def _earlier_changes(a: list[ir.Node], b: list[ir.Node], pairing: Pairing) -> Iterator[str]:
+def _earlier_changes(a: list[ir.Node], b: list[ir.Node], layer: Layer) -> Iterator[str]:
     """The nodes before the last: those that prepare weights, and those with no counterpart."""
     earlier_a, earlier_b = ({NodeInfo.of(node): node for node in nodes} for nodes in (a, b))
     for info in list(earlier_b):
@@ -149,7 +149,7 @@ def _earlier_changes(a: list[ir.Node], b: list[ir.Node], pairing: Pairing) -> It
         is_alone = len(alike) == sum(other.op == info.op for other in earlier_b) == 1
         same = [other for other in alike if other == info or other.name == info.name != ""]
         if same or is_alone:
-            changes = _node_changes(earlier_a.pop((same or alike)[0]), earlier_b.pop(info), pairing)
+            changes = _node_changes(earlier_a.pop((same or alike)[0]), earlier_b.pop(info), layer)
             yield from (f"{info}, {change}" for change in changes)
     for label, extra in (("A", list(earlier_a)), ("B", list(earlier_b))):
         if extra:

@@ -7,6 +7,7 @@ from math import isfinite
 from poolsmith.verifier.result import Mismatch, OutputCheck, Verdict, VerifyResult
 
 _MOST_ROWS = 6
+_MOST_LAYERS = 5
 _LONGEST_REASON = 160
 
 Row = tuple[str, str]
@@ -20,7 +21,8 @@ def lines_of(result: VerifyResult) -> list[str]:
     rows = [*mismatch_rows(result.mismatch)] if result.mismatch else []
     rows += _labelled("layers", [layer_text(layer) for layer in result.layers], most=None)
     rows += _measures(result)
-    rows += result.precision.rows() if result.precision else ()
+    noisiest = result.precision.layers[:_MOST_LAYERS] if result.precision else ()
+    rows += _labelled("noisiest", [str(layer) for layer in noisiest])
     rows += () if result.mismatch else _evidence(result)
     rows += _labelled("skipped", _skipped(result))
     width = max((len(label) for label, _ in rows), default=0)
@@ -62,7 +64,9 @@ def layer_text(layer: Mismatch) -> str:
 
 
 def pass_text(result: VerifyResult) -> str:
-    passed = f"{result.samples_passed} of {len(result.samples)} samples ({result.pass_rate:.1%})"
+    passed = f"{result.samples_passed} of {result.samples_judged} samples ({result.pass_rate:.1%})"
+    if unjudged := len(result.samples) - result.samples_judged:
+        passed += f"; {unjudged} more had only their outputs measured"
     is_exact = result.equal and not result.max_error
     return passed if is_exact else f"{passed}; the worst is {result.worst_sample}"
 

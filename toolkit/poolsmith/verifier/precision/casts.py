@@ -8,7 +8,9 @@ import onnx_ir as ir
 from poolsmith.graph import copy_model, infer_shapes, required_inputs
 from poolsmith.graph.traversal import subgraphs_of
 from poolsmith.specs import Array
-from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, Tensors, by_name
+from poolsmith.verifier.compare.types import tensor_type
+from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.pieces import Piece, Tensors, cut
 
 NARROW_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 WIDE_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
@@ -24,22 +26,23 @@ def runnable_copy(a: ir.Model, b: ir.Model) -> ir.Model:
     return model
 
 
-def compute(tested: ModelUnderTest, region: GraphSlice, tensors: Tensors) -> list[Array]:
+def compute(piece: Piece, tensors: Tensors) -> list[Array]:
     """Narrow floats go in and come out as float32."""
-    model = tested.extract(region, tensors)
-    for value, original in zip(model.graph.inputs, region.inputs, strict=True):
-        if original.dtype in NARROW_FLOATS:
-            value.type = ir.TensorType(original.dtype)
-    _compute_in_float32(model, ir.DataType.FLOAT16)
-    _widen_interface(model, {})
-    results = tested.open(model, native=False)(by_name(region.inputs, tensors))
-    return [np.asarray(result) for result in results]
+
+    def widen(model: ir.Model) -> None:
+        for value, original in zip(model.graph.inputs, piece.inputs, strict=True):
+            if original.dtype in NARROW_FLOATS:
+                value.type = ir.TensorType(original.dtype)
+        _compute_in_float32(model, ir.DataType.FLOAT16)
+        _widen_interface(model, {})
+
+    return piece.run(tensors, edit=widen)
 
 
 def constant(tested: ModelUnderTest, value: ir.Value) -> Array:
     """A weight, or a value that follows from the weights alone."""
     if (stored := ir.convenience.get_const_tensor(value)) is None:
-        return compute(tested, tested.region([value], ()), {})[0]
+        return compute(cut(tested, [value]), {})[0]
     return stored.numpy().astype(np.float32) if stored.dtype in NARROW_FLOATS else stored.numpy()
 
 
@@ -47,7 +50,7 @@ def _widen_interface(model: ir.Model, types: Mapping[str | None, ir.DataType | N
     """Gives narrow inputs and outputs the wide `types` of their names, or float32, in place."""
     for value in [*required_inputs(model), *model.graph.outputs]:
         wide = types.get(value.name) or ir.DataType.FLOAT
-        if _tensor_type(value) not in NARROW_FLOATS or wide not in WIDE_FLOATS:
+        if tensor_type(value) not in NARROW_FLOATS or wide not in WIDE_FLOATS:
             continue
         if value.is_graph_input():
             _widen_input(model.graph, value, wide)
@@ -67,13 +70,13 @@ def _compute_in_float32(model: ir.Model, narrow: ir.DataType) -> None:
 
 
 def _wrap(graph: ir.Graph, node: ir.Node, narrow: ir.DataType) -> None:
-    reads = [(i, v) for i, v in enumerate(node.inputs) if v and _tensor_type(v) is narrow]
+    reads = [(i, v) for i, v in enumerate(node.inputs) if v and tensor_type(v) is narrow]
     for index, value in reads:
         cast = _cast(value, ir.DataType.FLOAT, f"{node.outputs[0].name}/input{index}_float32")
         graph.insert_before(node, cast)
         node.replace_input_with(index, cast.outputs[0])
     for value in node.outputs:
-        if value.name and (_tensor_type(value) is narrow or (reads and value.type is None)):
+        if value.name and (tensor_type(value) is narrow or (reads and value.type is None)):
             _round_result(graph, node, value, narrow)
     for name, attribute in list(node.attributes.items()):
         if name in ("dtype", "output_dtype") and attribute.value == narrow:
@@ -120,7 +123,3 @@ def _replace_output(graph: ir.Graph, old: ir.Value, new: ir.Value) -> None:
 def _cast(value: ir.Value, dtype: ir.DataType, name: str) -> ir.Node:
     result = ir.Value(name=name, type=ir.TensorType(dtype), shape=value.shape)
     return ir.node("Cast", [value], {"to": int(dtype)}, outputs=[result])
-
-
-def _tensor_type(value: ir.Value) -> ir.DataType | None:
-    return value.dtype if isinstance(value.type, ir.TensorType) else None

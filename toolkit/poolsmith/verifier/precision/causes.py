@@ -4,22 +4,18 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-import onnx_ir as ir
 
 from poolsmith.specs import Array
 from poolsmith.verifier.explain.mismatch import attribute_changes
+from poolsmith.verifier.pairing.weights import Stored
 from poolsmith.verifier.precision.codings import FloatCoding
-from poolsmith.verifier.precision.layers import Layer
+from poolsmith.verifier.precision.layers import CodedLayer
 from poolsmith.verifier.precision.outline import ACTIVATIONS
-from poolsmith.verifier.precision.quantizers import (
-    data_operands,
-    plain_op,
-    read_coding,
-    written_coding,
-)
+from poolsmith.verifier.precision.quantizers import read_coding, written_coding
 from poolsmith.verifier.precision.ranges import SMALLEST_MASK, is_beyond, name_of, percent
 from poolsmith.verifier.precision.trial import Trial
-from poolsmith.verifier.precision.weights import Stored, Weight, shared_axes
+from poolsmith.verifier.precision.weights import Weight, shared_axes
+from poolsmith.verifier.quantized import data_operands, plain_op
 from poolsmith.verifier.result import NodeInfo
 
 _EXPLAINED = 0.05
@@ -28,12 +24,12 @@ _BIAS_READERS = {("Conv", 2), ("ConvTranspose", 2), ("Gemm", 2), ("LayerNormaliz
 _BIAS_READERS |= {("Add", 0), ("Add", 1)}
 
 
-def cause_of(trial: Trial, in_a: dict[ir.Value, ir.Value], narrow: FloatCoding | None) -> str:
+def cause_of(trial: Trial, narrow: FloatCoding | None) -> str:
     """What B stores or reads differently, or else what its error looks like."""
     layer = trial.layer
     causes = chain(
-        wiring_faults(layer, in_a),
-        evident_faults(trial, in_a),
+        wiring_faults(layer),
+        evident_faults(trial),
         _weight_faults(trial, narrow),
         node_changes(layer),
         _result_faults(trial),
@@ -41,24 +37,24 @@ def cause_of(trial: Trial, in_a: dict[ir.Value, ir.Value], narrow: FloatCoding |
     return next(causes, None) or _kernel_fault(layer)
 
 
-def evident_faults(trial: Trial, in_a: dict[ir.Value, ir.Value]) -> Iterator[str]:
+def evident_faults(trial: Trial) -> Iterator[str]:
     """Faults that B's graph shows, and that no converter makes on purpose."""
-    yield from _misread_inputs(trial.layer, in_a)
+    yield from _misread_inputs(trial.layer)
     for weight in filter(_is_bias, trial.weights):
         is_absent = weight.stored is None or not weight.stored.values.any()
         if is_absent and weight.exact.any() and not weight.is_rounding.all():
             yield f"bias is missing: B does not add '{weight.value.name}'"
 
 
-def wiring_faults(layer: Layer, in_a: dict[ir.Value, ir.Value]) -> Iterator[str]:
-    ours = [in_a[value] for value in layer.b.region.inputs]
+def wiring_faults(layer: CodedLayer) -> Iterator[str]:
+    ours = layer.sources.values()
     for value in ours:
-        if value not in layer.a.region.inputs:
-            instead = [f" in place of '{v.name}'" for v in layer.a.region.inputs if v not in ours]
+        if value not in layer.a.inputs:
+            instead = [f" in place of '{v.name}'" for v in layer.a.inputs if v not in ours]
             yield f"reads '{value.name}'{instead[0] if instead else ', which A does not'}"
 
 
-def node_changes(layer: Layer) -> Iterator[str]:
+def node_changes(layer: CodedLayer) -> Iterator[str]:
     a, b = layer.a, layer.b
     if len(a.working) == len(b.working):
         for theirs, ours in zip(a.working, b.working, strict=True):
@@ -68,14 +64,14 @@ def node_changes(layer: Layer) -> Iterator[str]:
                 yield from attribute_changes(theirs, ours)
 
 
-def _misread_inputs(layer: Layer, in_a: dict[ir.Value, ir.Value]) -> Iterator[str]:
+def _misread_inputs(layer: CodedLayer) -> Iterator[str]:
     b = layer.b.tested
-    for node in layer.b.nodes:
+    for node in layer.b.varying:
         for index, value in data_operands(node):
             written = written_coding(b, value) if value in b.variables else None
             if not written or not (read := read_coding(b, node, index)):
                 continue
-            source = in_a.get(value, value)
+            source = layer.sources.get(value, value)
             name = f"'{source.name}'"
             if written.scale.size > 1 or read.scale.size > 1:
                 continue
@@ -145,7 +141,7 @@ def _ranked_as(values: Array, model: Array) -> Array:
 def _result_faults(trial: Trial) -> Iterator[str]:
     errors, expected = trial.errors, np.where(trial.judged, trial.expected, 0)
     actual = expected + errors
-    activation = next((n for n in trial.layer.a.nodes if n.op_type in ACTIVATIONS), None)
+    activation = next((n for n in trial.layer.a.varying if n.op_type in ACTIVATIONS), None)
     inside = np.clip(actual, expected.min(), expected.max()) - expected
     if activation and _explains(errors, inside):
         yield f"{NodeInfo.of(activation)} is missing, or has other bounds"
@@ -165,7 +161,7 @@ def _result_faults(trial: Trial) -> Iterator[str]:
             yield "per-channel scales are wrong: each channel is off by a factor"
 
 
-def _kernel_fault(layer: Layer) -> str:
+def _kernel_fault(layer: CodedLayer) -> str:
     ops = [node.op_type for node in layer.b.working if plain_op(node) != node.op_type]
     if len(layer.a.working) != len(layer.b.working) or not ops:
         in_a, in_b = (", ".join(n.op_type for n in side.working) for side in (layer.a, layer.b))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import onnx_ir as ir
 
 from poolsmith.graph import all_nodes
-from poolsmith.verifier.precision.quantizers import is_quantized
-from poolsmith.verifier.precision_result import Precision
+from poolsmith.verifier.quantized import is_quantized
+from poolsmith.verifier.result import Precision
 
 FLOAT_TYPES = {Precision.FLOAT16: ir.DataType.FLOAT16, Precision.BFLOAT16: ir.DataType.BFLOAT16}
 

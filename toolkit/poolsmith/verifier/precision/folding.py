@@ -17,7 +17,7 @@ def folded_like(a: ModelUnderTest, b: ModelUnderTest) -> ModelUnderTest:
     for norm in _norms(model):
         if not kept or (norm.name and norm.name not in kept):
             _fold(model.graph, norm)
-    return ModelUnderTest(a.label, a.name, model, a.threads, a.libraries)
+    return a.part(model)
 
 
 def _norms(model: ir.Model) -> list[ir.Node]:

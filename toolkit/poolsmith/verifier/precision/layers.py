@@ -1,35 +1,26 @@
-"""Cuts both models into layers: the parts of each that lie between the same tensors."""
+"""The layers of a model and its lower-precision copy, whose tensors may be codes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from poolsmith.verifier.compare.pairing import pair
-from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, is_numpy_type
+from poolsmith.specs import Array
+from poolsmith.verifier.model_under_test import ModelUnderTest, is_numpy_type
+from poolsmith.verifier.pairing.counterparts import pair
+from poolsmith.verifier.pairing.layers import Layer, layers_between
+from poolsmith.verifier.pieces import Piece
 from poolsmith.verifier.precision.casts import NARROW_FLOATS
 from poolsmith.verifier.precision.codings import Coding, FloatCoding
 from poolsmith.verifier.precision.outline import Outline
-from poolsmith.verifier.precision.quantizers import plain_op, written_coding
+from poolsmith.verifier.precision.quantizers import written_coding
+from poolsmith.verifier.quantized import plain_op
 
 
-@dataclass(frozen=True)
-class Side:
-    """One model's part in a layer."""
-
-    tested: ModelUnderTest
-    region: GraphSlice
+@dataclass(frozen=True, eq=False)
+class Side(Piece):
     working: tuple[ir.Node, ...]
     """The nodes that compute, as opposed to those that round, unpack or prepare weights."""
-
-    @property
-    def result(self) -> ir.Value:
-        return self.region.outputs[0]
-
-    @property
-    def nodes(self) -> list[ir.Node]:
-        """All that depend on the model's inputs."""
-        return [node for node in self.region.nodes if node.outputs[0] in self.tested.variables]
 
     @property
     def main(self) -> ir.Node | None:
@@ -39,10 +30,11 @@ class Side:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class CodedLayer(Layer):
     a: Side
     b: Side
-    is_unchanged: bool
+    codings: dict[ir.Value, Coding]
+    """For the tensors between B's layers that stand for real numbers."""
 
     @property
     def is_alike(self) -> bool:
@@ -50,36 +42,28 @@ class Layer:
         ops_a, ops_b = ({plain_op(node) for node in side.working} for side in (self.a, self.b))
         return not ops_b or not ops_a.isdisjoint(ops_b)
 
-
-@dataclass(frozen=True)
-class LayerPlan:
-    layers: list[Layer]
-    in_a: dict[ir.Value, ir.Value]
-    """For each tensor between two layers of B, its counterpart."""
-    codings: dict[ir.Value, Coding]
-    """For those of them that stand for real numbers."""
-
-    @property
-    def well_wired(self) -> int:
-        """How many layers read the same tensors in both models."""
-        return sum(
-            {self.in_a.get(value) for value in layer.b.region.inputs} == set(layer.a.region.inputs)
-            for layer in self.layers
-        )
+    def as_stored(self, value: ir.Value, truth: Array) -> Array:
+        """A's tensor as B's value can hold it."""
+        return self.codings[value].round(truth) if value in self.codings else truth
 
 
-def plan_layers(a: Outline, b: Outline, strays: Collection[ir.Value] = ()) -> LayerPlan:
+def plan_layers(a: Outline, b: Outline, strays: Collection[ir.Value]) -> list[CodedLayer]:
     """`strays` are results of B that are known to have no counterpart."""
     named = _plan(a, b, _shared_names(a, b), strays)
-    if named.well_wired == len(named.layers):
+    if _well_wired(named) == len(named):
         return named
     # A second export may give the same names to other tensors.
-    return max(named, _plan(a, b, {}, strays), key=lambda plan: plan.well_wired)
+    return max(named, _plan(a, b, {}, strays), key=_well_wired)
+
+
+def _well_wired(layers: list[CodedLayer]) -> int:
+    """How many read the same tensors in both models."""
+    return sum(set(layer.sources.values()) == set(layer.a.inputs) for layer in layers)
 
 
 def _plan(
     a: Outline, b: Outline, guesses: dict[ir.Value, ir.Value], strays: Collection[ir.Value]
-) -> LayerPlan:
+) -> list[CodedLayer]:
     counterparts, unchanged = _paired_roots(a, b, guesses)
     outputs = {value.name: value for value in a.tested.model.graph.outputs}
     in_a: dict[ir.Value, ir.Value] = {}
@@ -96,22 +80,18 @@ def _plan(
             elif b.tested.can_expose(value) and _is_real(value) == _is_real(other):
                 in_a[value] = other
 
-    known, layers = set(in_a.values()), []
-    for value, other in in_a.items():
-        if value.is_graph_input():
-            continue
-        ours = b.tested.region([value], in_a)
-        theirs = a.tested.region([other], known)
-        if other in map(in_a.get, ours.inputs):
-            theirs = replace(theirs, nodes=(), inputs=(other,), weights=())
-        side_a, side_b = sides = [
-            Side(outline.tested, region, tuple(filter(outline.computes, region.nodes)))
-            for outline, region in ((a, theirs), (b, ours))
-        ]
-        is_unchanged = value in unchanged and all(len(side.nodes) == 1 for side in sides)
-        layers.append(Layer(side_a, side_b, is_unchanged and value.dtype not in NARROW_FLOATS))
-    layers.sort(key=lambda layer: b.tested.position(layer.b.result))
-    return LayerPlan(layers, in_a, codings)
+    layers = []
+    for layer in layers_between(a.tested, b.tested, in_a, unchanged):
+        is_plain = len(layer.a.varying) == len(layer.b.varying) == 1
+        is_same = layer.is_unchanged and is_plain and layer.b.result.dtype not in NARROW_FLOATS
+        layers.append(
+            CodedLayer(_side(a, layer.a), _side(b, layer.b), layer.sources, is_same, codings)
+        )
+    return sorted(layers, key=lambda layer: b.tested.position(layer.b.result))
+
+
+def _side(outline: Outline, piece: Piece) -> Side:
+    return Side(**vars(piece), working=tuple(filter(outline.computes, piece.nodes)))
 
 
 def _paired_roots(

@@ -14,7 +14,7 @@ from poolsmith.graph import copy_model
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.precision.casts import NARROW_FLOATS, WIDE_FLOATS
-from poolsmith.verifier.precision.quantizers import INTEGER_PRODUCTS, data_operands, plain_op
+from poolsmith.verifier.quantized import INTEGER_PRODUCTS, data_operands, plain_op
 
 ACTIVATIONS = ("Relu", "Clip")
 
@@ -77,7 +77,7 @@ class Outline:
             copy.name = name
             if copy.dtype is ir.DataType.BFLOAT16:
                 copy.type = ir.TensorType(ir.DataType.FLOAT)
-        return ModelUnderTest(self.tested.label, self.tested.name, model, 1, ())
+        return self.tested.part(model)
 
     def _join_recodings(self) -> None:
         for node in self.tested.model.graph:

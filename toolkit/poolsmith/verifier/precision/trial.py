@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
+from poolsmith.errors import PoolsmithError
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.tensors import typical_magnitude
-from poolsmith.verifier.model_under_test import Tensors, by_name
+from poolsmith.verifier.pieces import Tensors, cut
 from poolsmith.verifier.precision.casts import NARROW_FLOATS, compute
 from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
-from poolsmith.verifier.precision.layers import Layer, LayerPlan, Side
-from poolsmith.verifier.precision.quantizers import is_quantized, written_coding
+from poolsmith.verifier.precision.layers import CodedLayer, Side
+from poolsmith.verifier.precision.quantizers import written_coding
 from poolsmith.verifier.precision.weights import Weight, with_noise
+from poolsmith.verifier.quantized import is_quantized
 
 _FLOAT32_NOISE = 3e-5
 """Relative to a result, what another order of float32 operations may do."""
@@ -26,8 +28,7 @@ _CHANNEL_MARGIN = 4
 
 @dataclass(frozen=True)
 class Trial:
-    layer: Layer
-    coding: Coding | None
+    layer: CodedLayer
     weights: list[Weight]
     expected: Array
     """A's result, cut to the range of B's codes."""
@@ -45,6 +46,12 @@ class Trial:
     """Which elements count."""
     is_estimate: bool
     """Whether the two sides are built so differently that the noise could only be estimated."""
+    has_mask: bool = False
+    """Whether the layer was given values that the narrow type cannot hold."""
+
+    @property
+    def coding(self) -> Coding | None:
+        return self.layer.codings.get(self.layer.b.result)
 
     @cached_property
     def errors(self) -> Array:
@@ -77,20 +84,18 @@ class Trial:
         return np.where(usable, self.weight_noise**2, 0)
 
 
-class ShapeError(Exception):
+class ShapeError(PoolsmithError):
     """The two sides of a layer give tensors that cannot be compared."""
 
 
-def run_trial(
-    plan: LayerPlan, layer: Layer, weights: list[Weight], for_a: Tensors, for_b: Tensors
-) -> Trial:
+def run_trial(layer: CodedLayer, weights: list[Weight], for_a: Tensors, for_b: Tensors) -> Trial:
     """`for_a` and `for_b` hold real numbers, by the values of each model."""
-    coding = plan.codings.get(layer.b.result)
-    actual, inner = _run_b(plan, layer.b, for_b)
-    inputs = {value: for_a[value] for value in layer.a.region.inputs}
+    coding = layer.codings.get(layer.b.result)
+    actual, inner = _run_b(layer, for_b)
+    inputs = {value: for_a[value] for value in layer.a.inputs}
     coded_on_entry = _dynamic_inputs(layer.b)
     for value in coded_on_entry:
-        if (other := plan.in_a[value]) in inputs:
+        if (other := layer.sources[value]) in inputs:
             inputs[other] = IntegerCoding.spanning(inputs[other]).round(inputs[other])
 
     rng = np.random.default_rng(0)
@@ -121,7 +126,6 @@ def run_trial(
     variance = np.where(judged, variance, 1)
     return Trial(
         layer,
-        coding,
         weights,
         expected,
         actual,
@@ -138,40 +142,36 @@ def _run_a(side: Side, exact: Tensors, rounded: Tensors) -> tuple[Array, Array]:
     """The result on each set of tensors. Weights go in as inputs, so one session does both."""
     if side.result in exact:
         return exact[side.result], rounded[side.result]
-    region = side.tested.region([side.result], exact)
-    weights = tuple(value for value in region.weights if value not in exact)
-    region = replace(region, inputs=tuple(exact), weights=weights)
-    runner = side.tested.open(side.tested.extract(region, exact), native=False)
-    expected = np.asarray(runner(by_name(exact, exact))[0])
+    piece = cut(side.tested, [side.result], exact)
+    weights = tuple(value for value in piece.weights if value not in exact)
+    runner = replace(piece, inputs=tuple(exact), weights=weights).open(exact)
+    expected = np.asarray(runner(exact.values())[0])
     if all(np.array_equal(exact[value], rounded[value]) for value in exact):
         return expected, expected
-    return expected, np.asarray(runner(by_name(exact, rounded))[0])
+    return expected, np.asarray(runner(rounded[value] for value in exact)[0])
 
 
-def _run_b(plan: LayerPlan, side: Side, reals: Tensors) -> tuple[Array, dict[ir.Value, Array]]:
-    stored = {
-        value: plan.codings[value].encode(reals[value]) if value in plan.codings else reals[value]
-        for value in side.region.inputs
-    }
-    inner = [v for node in side.nodes[:-1] for v in node.outputs if v.dtype in NARROW_FLOATS]
-    region = replace(side.region, outputs=(side.result, *inner))
-    result, *others = compute(side.tested, region, stored)
-    coding = plan.codings.get(side.result)
+def _run_b(layer: CodedLayer, reals: Tensors) -> tuple[Array, dict[ir.Value, Array]]:
+    side, codings = layer.b, layer.codings
+    stored = {v: codings[v].encode(reals[v]) if v in codings else reals[v] for v in side.inputs}
+    inner = [v for node in side.varying[:-1] for v in node.outputs if v.dtype in NARROW_FLOATS]
+    result, *others = compute(replace(side, outputs=(side.result, *inner)), stored)
+    coding = codings.get(side.result)
     return coding.decode(result) if coding else result, dict(zip(inner, others, strict=True))
 
 
 def _dynamic_inputs(side: Side) -> list[ir.Value]:
     """The inputs that B quantises as they come, to the range that they have."""
-    readers = (node for node in side.nodes if node.op_type.startswith("DynamicQuantize"))
+    readers = (node for node in side.varying if node.op_type.startswith("DynamicQuantize"))
     values = (node.inputs[0] for node in readers if node.op_type != "DynamicQuantizeLSTM")
-    return [value for value in values if value is not None and value in side.region.inputs]
+    return [value for value in values if value is not None and value in side.inputs]
 
 
 def _codings_of_result(side: Side, coding: Coding | None) -> Iterator[Coding]:
     """The result's own, and any that it passed through after its last working node."""
     if coding:
         yield coding
-    nodes = side.nodes
+    nodes = side.varying
     for node in nodes[nodes.index(side.working[-1]) if side.working else 0 : -1]:
         if node.outputs[0].dtype in NARROW_FLOATS:
             yield FloatCoding(node.outputs[0].dtype)
@@ -181,7 +181,7 @@ def _codings_of_result(side: Side, coding: Coding | None) -> Iterator[Coding]:
 
 def _hidden_roundings(side: Side, coded_on_entry: list[ir.Value]) -> Iterator[ir.DataType]:
     """The types of B's inner tensors that have no counterpart, so that A cannot round them."""
-    nodes = side.nodes
+    nodes = side.varying
     last = nodes.index(side.working[-1]) if side.working else 0
     inside = [inner for node in nodes for inner in list(side.tested.within(node))[1:]]
     recurrent = [node for node in nodes if node.op_type == "DynamicQuantizeLSTM"]

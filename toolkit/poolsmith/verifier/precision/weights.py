@@ -1,49 +1,26 @@
 """A layer's weights in A, next to what B stores for them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
 
 from poolsmith.specs import Array
-from poolsmith.verifier.precision.casts import NARROW_FLOATS, constant
+from poolsmith.verifier.pairing.weights import Stored, match_weights
+from poolsmith.verifier.precision.casts import NARROW_FLOATS, WIDE_FLOATS, constant
 from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.detection import FLOAT_TYPES
-from poolsmith.verifier.precision.layers import Layer, Side
-from poolsmith.verifier.precision.quantizers import data_operands, read_coding
-from poolsmith.verifier.precision_result import Precision
+from poolsmith.verifier.precision.layers import CodedLayer, Side
+from poolsmith.verifier.precision.quantizers import read_coding
+from poolsmith.verifier.quantized import data_operands
+from poolsmith.verifier.result import Precision
 
 _FEWEST_LEVELS = 60
 """On each side of zero; `reduce_range` leaves 64. A coarser step is not the precision's doing."""
 _SETTINGS = 8
 """So few values may be an exponent or a Resize's factors, which must not get noise."""
-_MATCHED_VALUES = 4096
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A constant operand of B, as real numbers."""
-
-    values: Array
-    scales: Array | None = None
-    """If it is quantised; they broadcast against the values."""
-    is_bytes: bool = False
-    is_transposed: bool = False
-
-    def arrangements(self, shape: tuple[int, ...]) -> Iterator["Stored"]:
-        """The ways to give it A's shape. Quantisers transpose some matrices."""
-        values, scales = self.values, self.scales
-        if values.shape == shape:
-            yield self
-        elif values.squeeze().shape == tuple(size for size in shape if size != 1):
-            spread = None if scales is None else np.broadcast_to(scales, values.shape)
-            reshaped = None if spread is None else spread.reshape(shape)
-            yield replace(self, values=values.reshape(shape), scales=reshaped)
-        if values.ndim > 1 and values.swapaxes(-1, -2).shape == shape:
-            turned = scales.swapaxes(-1, -2) if scales is not None and scales.ndim else scales
-            yield replace(self, values=values.swapaxes(-1, -2), scales=turned, is_transposed=True)
 
 
 @dataclass(frozen=True)
@@ -104,23 +81,12 @@ class Weight:
         return np.asarray(np.fmin(np.sqrt(ours / theirs), self._coarsest_step / self.step))
 
 
-def weights_of(layer: Layer, precision: Precision) -> list[Weight]:
+def weights_of(layer: CodedLayer, precision: Precision) -> list[Weight]:
     """Each float constant that A's nodes read, with the nearest that B has. Largest first."""
     a = layer.a.tested
-    values = dict.fromkeys(v for node in layer.a.nodes for v in a.reads[node])
-    exact = {v: constant(a, v) for v in values if v not in a.variables and _is_wide_float(v)}
-    candidates = [
-        (_distance(array, arranged.values), value, number, arranged)
-        for number, stored in enumerate(_stored(layer.b) if exact else ())
-        for value, array in exact.items()
-        for arranged in stored.arrangements(array.shape)
-    ]
-    matches: dict[ir.Value, Stored] = {}
-    taken = set()
-    for _, value, number, arranged in sorted(candidates, key=lambda candidate: candidate[0]):
-        if value not in matches and number not in taken:
-            matches[value] = arranged
-            taken.add(number)
+    values = dict.fromkeys(v for node in layer.a.varying for v in a.reads[node])
+    exact = {v: constant(a, v) for v in values if v not in a.variables and v.dtype in WIDE_FLOATS}
+    matches = match_weights(exact, _stored(layer.b))
     weights = [Weight(v, array, matches.get(v), precision) for v, array in exact.items()]
     return sorted((w for w in weights if w.exact.size), key=lambda weight: -weight.exact.size)
 
@@ -138,8 +104,10 @@ def shared_axes(scales: Array, rank: int) -> tuple[int, ...]:
 
 def _stored(side: Side) -> Iterator[Stored]:
     b = side.tested
-    operands = {value: (node, index) for node in side.nodes for index, value in data_operands(node)}
-    for node in side.nodes:
+    operands = {
+        value: (node, index) for node in side.varying for index, value in data_operands(node)
+    }
+    for node in side.varying:
         captured = (value for value in b.reads[node] if value not in node.inputs)
         operands |= {v: (node, 0) for v in captured if v.dtype and v.dtype.is_floating_point()}
     for value, reader in operands.items():
@@ -161,14 +129,3 @@ def _unpacks(node: ir.Node) -> bool:
     source = node.inputs[0] if node.inputs else None
     widens = node.op_type == "Cast" and source is not None and source.dtype in NARROW_FLOATS
     return widens or node.op_type == "DequantizeLinear"
-
-
-def _is_wide_float(value: ir.Value) -> bool:
-    return value.dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE)
-
-
-def _distance(exact: Array, stored: Array) -> float:
-    """From 0 to 1."""
-    stride = exact.size // _MATCHED_VALUES | 1
-    one, other = (np.nan_to_num(w.flat[::stride]).astype(np.float64) for w in (exact, stored))
-    return float(np.abs(one - other).sum() / ((np.abs(one) + np.abs(other)).sum() or 1))

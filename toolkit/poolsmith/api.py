@@ -1,9 +1,10 @@
-"""`verify` as users call it: from files to a result, and its page."""
+"""The public functions: settings in, files and results out."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from poolsmith.dialects.layer import build_layer
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import (
     ModelSource,
@@ -12,19 +13,19 @@ from poolsmith.graph import (
     require_safe_outputs,
     write_atomically,
 )
+from poolsmith.optimizer import bench, inspect, optimize
 from poolsmith.reports.pages import verify_page
+from poolsmith.rewrite import convert
 from poolsmith.runtime.inputs import InputOptions, Sources, input_files
 from poolsmith.runtime.inputs.values import Range
-from poolsmith.runtime.sessions import CPU, require_provider
-from poolsmith.verifier import (
-    REPRO_FILES,
-    Limits,
-    Precision,
-    Tolerance,
-    VerifyResult,
-    verify_graph,
-    verify_graphs,
-)
+from poolsmith.runtime.sessions import CPU, require_provider, session
+from poolsmith.verifier import Settings, VerifyResult, verify_models
+from poolsmith.verifier.compare.measures import Limits
+from poolsmith.verifier.compare.tensors import Tolerance
+from poolsmith.verifier.reproducer import REPRO_FILES
+from poolsmith.verifier.result import Precision
+
+__all__ = ["bench", "build_layer", "convert", "inspect", "optimize", "session", "verify"]
 
 _PathLike = str | os.PathLike[str]
 
@@ -74,44 +75,30 @@ def verify(
         raise PoolsmithError(f"the precision is one of {', '.join(Precision)}, not '{precision}'")
     if b is None and (precision or all_layers):
         raise PoolsmithError(f"{'--precision' if precision else '--all'} needs a second model")
-    options = InputOptions(inputs, shapes, ranges, seed)
-    settings: dict[str, Any] = {
-        "threads": threads,
-        "tolerance": Tolerance(rtol, atol),
-        "limits": Limits(min_cosine, min_snr, min_top1),
-        "provider": provider or CPU,
-        "by_position": by_position,
-        "libraries": libraries,
-        "save_repro": save_repro,
-        "progress": progress,
-    }
-    require_provider(provider or CPU)
+    settings = Settings(
+        samples=InputOptions(inputs, shapes, ranges, seed),
+        expected=expected,
+        reference=reference,
+        precision=Precision(precision) if precision else None,
+        tolerance=Tolerance(rtol, atol),
+        limits=Limits(min_cosine, min_snr, min_top1),
+        by_position=by_position,
+        all_layers=all_layers,
+        threads=threads,
+        provider=provider or CPU,
+        libraries=libraries,
+        save_repro=save_repro,
+        progress=progress,
+    )
+    require_provider(settings.provider)
     require_safe_outputs(
         models=[model for model in (a, b) if model is not None],
         reads=[*input_files(inputs), *input_files(expected, "output"), *libraries],
         writes=[report],
         folders=None if save_repro is None else {save_repro: REPRO_FILES},
     )
-
-    if b is None:
-        result = verify_graph(
-            load_model(a),
-            options,
-            expected=expected,
-            reference=reference,
-            name=label_of(a),
-            **settings,
-        )
-    else:
-        result = verify_graphs(
-            load_model(a),
-            load_model(b),
-            options,
-            precision=Precision(precision) if precision else None,
-            all_layers=all_layers,
-            names=(label_of(a), label_of(b)),
-            **settings,
-        )
+    names = label_of(a), label_of(a if b is None else b)
+    result = verify_models(load_model(a), None if b is None else load_model(b), settings, names)
     if report is not None:
         write_atomically(report, verify_page(result))
     return result

@@ -8,7 +8,7 @@ import pytest
 from poolsmith import convert, verify
 from poolsmith.runtime import library
 from poolsmith.verifier import Culprit
-from poolsmith.verifier.native import three_ways
+from poolsmith.verifier.judges import kernel
 from tests.verifier.models import chain, cnn
 
 MAX_POOL = "y = MaxPool<kernel_shape = [3, 3]>(x)"
@@ -24,10 +24,8 @@ def test_names_the_kernel_that_ran():
 
 
 def test_a_wrong_kernel(monkeypatch):
-    run_kernels = three_ways._run_kernel
-    monkeypatch.setattr(
-        three_ways, "_run_kernel", lambda *args: [y * 1.01 for y in run_kernels(*args)]
-    )
+    run_kernels = kernel._run_kernel
+    monkeypatch.setattr(kernel, "_run_kernel", lambda *args: [y * 1.01 for y in run_kernels(*args)])
     result = verify(cnn(), convert(cnn()))
     assert result.mismatch.tensor == "peak"
     assert "the native kernel is off" in result.mismatch.blame

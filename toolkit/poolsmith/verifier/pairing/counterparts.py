@@ -5,14 +5,14 @@ Names help where they survive, but structure and weights alone are enough.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from poolsmith.graph import required_inputs
-from poolsmith.verifier.compare.signatures import Signatures, operands_of
 from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.pairing.signatures import Signatures, operands_of
 
 _Keys = Mapping[ir.Node, tuple[int, tuple[int | None, ...]]]
 
@@ -25,17 +25,8 @@ class Pairing:
     """Values of B whose node is the same as their counterpart's, and reads counterparts."""
     covers_outputs: bool
 
-    def both(self, value: ir.Value) -> tuple[ir.Value | None, ir.Value | None]:
-        """A value of either model and its counterpart, in the order A, B."""
-        if value in self.in_a:
-            return self.in_a[value], value
-        found = next((ours for ours, theirs in self.in_a.items() if theirs is value), None)
-        in_b = any(value.graph is ours.graph for ours in self.in_a)
-        return (None, value) if in_b else (value, found)
 
-
-def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()) -> Pairing:
-    """`strays` are values of B that are known to have no counterpart."""
+def pair(a: ModelUnderTest, b: ModelUnderTest) -> Pairing:
     signatures = Signatures()
     keys_a, keys_b = signatures.of_nodes(a), signatures.of_nodes(b)
     inputs = {value.name: value for value in required_inputs(a.model)}
@@ -65,7 +56,7 @@ def pair(a: ModelUnderTest, b: ModelUnderTest, strays: Collection[ir.Value] = ()
             candidates = [fixed.get(value), guess if guess in twins else None, *twins]
             candidates += (other for other in free if other not in taken)
             other = next(filter(None, candidates), None)
-            if other and value not in strays and a.can_expose(other) and b.can_expose(value):
+            if other and a.can_expose(other) and b.can_expose(value):
                 in_a[value] = other
                 taken.add(other)
                 unchanged.update([value] if other in twins else [])

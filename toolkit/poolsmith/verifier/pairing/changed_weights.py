@@ -1,6 +1,6 @@
 """Weights that differ, and the rows of tables that a sample would have to read to show it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -13,7 +13,11 @@ from poolsmith.runtime.inputs import Aim
 from poolsmith.runtime.inputs.roles import role_of
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.tensors import compare, errors_of, typical_magnitude
-from poolsmith.verifier.model_under_test import GraphSlice, ModelUnderTest, is_numpy_type
+from poolsmith.verifier.compare.types import tensor_type
+from poolsmith.verifier.model_under_test import is_numpy_type
+from poolsmith.verifier.pairing.layers import Layer
+from poolsmith.verifier.pairing.weights import Stored, match_weights
+from poolsmith.verifier.pieces import Piece
 
 FEW_VALUES = 8
 """Up to this size a constant is a setting, and is shown in full."""
@@ -21,6 +25,8 @@ _BLOCK_VALUES = 2**20
 _IDS_AT_ONCE = 1024
 _MOST_ROWS = 8
 _MOST_POSITIONS = 2048
+
+_Weights = dict[ir.Value, ir.TensorProtocol]
 
 
 @dataclass(frozen=True)
@@ -38,53 +44,42 @@ class WeightChange:
         return text
 
 
-def weight_change(name: str, a: ir.TensorProtocol, b: ir.TensorProtocol) -> WeightChange | None:
+def weight_change(name: str, a: Array, b: Array) -> WeightChange | None:
     """For numbers of one shape. They are read a block at a time."""
-    one, other = (np.atleast_1d(tensor.numpy()) for tensor in (a, b))
-    step = max(_BLOCK_VALUES // max(prod(one.shape[1:]), 1), 1)
-    blocks = ((one[i : i + step], other[i : i + step]) for i in range(0, len(one), step))
-    change = _change(name, blocks, {a.dtype, b.dtype})
-    del one, other
-    for tensor in (a, b):
-        if isinstance(tensor, ir.ExternalTensor):
-            with suppress(BufferError):
-                tensor.release()
-    return change
+    step = max(_BLOCK_VALUES // max(prod(a.shape[1:]), 1), 1)
+    blocks = ((a[i : i + step], b[i : i + step]) for i in range(0, len(a), step))
+    return _change(name, blocks, {ir.DataType.from_numpy(x.dtype) for x in (a, b)})
 
 
-def compare_weights(
-    a: ModelUnderTest, b: ModelUnderTest, parts: Iterable[tuple[GraphSlice, GraphSlice]]
-) -> tuple[list[WeightChange], list[Aim]]:
-    """Over the parts of A and B that should give the same tensor, but are not the same."""
+def compare_weights(layers: Iterable[Layer]) -> tuple[list[WeightChange], list[Aim]]:
+    """Over the layers that are not the same in both models."""
     changes: dict[str, WeightChange] = {}
     aims: dict[str, Aim] = {}
-    for part_a, part_b in parts:
-        ours = _weights(a, part_a)
-        found = {}
-        for value, other in _counterparts(ours, _weights(b, part_b)):
-            change = changes.get(str(value.name)) or weight_change(
-                str(value.name), ours[value], other
-            )
-            if change and change.rows:
-                changes[change.name] = found[value] = change
+    for layer in (layer for layer in layers if not layer.is_unchanged):
+        ours, theirs = _weights(layer.a), _weights(layer.b)
+        changes |= {change.name: change for change in _changes(ours, theirs) if change.rows}
+        for tensor in (*ours.values(), *theirs.values()):
+            if isinstance(tensor, ir.ExternalTensor):
+                with suppress(BufferError):
+                    tensor.release()
         for table in ours:
-            lookups = (n for n, i in table.uses() if n in part_a.nodes and i == 0)
+            lookups = (n for n, i in table.uses() if n in layer.a.nodes and i == 0)
             if not (lookup := next((n for n in lookups if n.op_type in ("Gather", "Slice")), None)):
                 continue
-            by_position = a.data_dependent.isdisjoint(lookup.inputs)
-            change = None if by_position else _lookup_change(a, b, part_a, part_b, str(table.name))
-            if change := change or found.get(table):
+            by_position = layer.a.tested.data_dependent.isdisjoint(lookup.inputs)
+            change = None if by_position else _lookup_change(layer, str(table.name))
+            if change := change or changes.get(str(table.name)):
                 rows = [row for row in change.rows if not by_position or row < _MOST_POSITIONS]
                 if rows:
                     aims[change.name] = Aim(change.name, rows[:_MOST_ROWS], by_position)
     return list(changes.values()), list(aims.values())
 
 
-def _weights(tested: ModelUnderTest, part: GraphSlice) -> dict[ir.Value, ir.TensorProtocol]:
-    reads = (v for node in part.nodes for v in tested.reads[node] if v not in tested.variables)
+def _weights(piece: Piece) -> _Weights:
     return {
         value: tensor
-        for value in reads
+        for node in piece.nodes
+        for value in piece.tested.reads[node]
         if (tensor := ir.convenience.get_const_tensor(value)) is not None
         and tensor.size > FEW_VALUES
         and is_numpy_type(tensor.dtype)
@@ -92,54 +87,45 @@ def _weights(tested: ModelUnderTest, part: GraphSlice) -> dict[ir.Value, ir.Tens
     }
 
 
-def _counterparts(
-    a: dict[ir.Value, ir.TensorProtocol], b: dict[ir.Value, ir.TensorProtocol]
-) -> Iterator[tuple[ir.Value, ir.TensorProtocol]]:
-    """By name, or as the only ones of their shape."""
-    for value, tensor in a.items():
-        alike = [other for other in b if b[other].shape == tensor.shape]
-        named = [other for other in alike if other.name == value.name]
-        is_alone = len(alike) == sum(own.shape == tensor.shape for own in a.values()) == 1
-        if named or is_alone:
-            other = b[(named or alike)[0]]
-            is_alike = other.dtype.is_floating_point() == tensor.dtype.is_floating_point()
-            if other is not tensor and is_alike:
-                yield value, other
+def _changes(a: _Weights, b: _Weights) -> Iterator[WeightChange]:
+    shared = set(map(id, a.values())) & set(map(id, b.values()))
+    exact = {value: tensor.numpy() for value, tensor in a.items() if id(tensor) not in shared}
+    in_b = (Stored(tensor.numpy()) for tensor in b.values() if id(tensor) not in shared)
+    for value, stored in match_weights(exact, in_b).items():
+        if change := weight_change(str(value.name), exact[value], stored.values):
+            yield change
 
 
-def _lookup_change(
-    a: ModelUnderTest, b: ModelUnderTest, part_a: GraphSlice, part_b: GraphSlice, name: str
-) -> WeightChange | None:
+def _lookup_change(layer: Layer, name: str) -> WeightChange | None:
     """Looks up every row in both models, however each stores its table."""
-    if len(part_a.inputs) != 1 or len(part_b.inputs) != 1:
+    if len(layer.a.inputs) != 1 or len(layer.b.inputs) != 1:
         return None
-    ids = part_a.inputs[0]
+    ids = layer.a.inputs[0]
     if not (rows := role_of(ids).rows) or not ids.shape or not ids.dtype:
         return None
     count = min(rows, _IDS_AT_ONCE)
     batches = np.arange(-(-rows // count) * count) % rows
     batches = batches.astype(ids.dtype.numpy()).reshape(-1, *[1] * (len(ids.shape) - 1), count)
 
-    def looked_up(tested: ModelUnderTest, part: GraphSlice) -> Iterator[Array]:
-        run = tested.open(tested.extract(part, {part.inputs[0]: batches[0]}), native=False)
+    def looked_up(piece: Piece) -> Iterator[Array]:
+        run = piece.open({piece.inputs[0]: batches[0]})
         for batch in batches:
-            (result,) = run({str(part.inputs[0].name): batch})
+            (result,) = run([batch])
             if result.shape[: batch.ndim] != batch.shape:
                 raise PoolsmithError("it gives no row for each index")
             yield result.reshape(count, -1)
 
-    blocks = zip(looked_up(a, part_a), looked_up(b, part_b), strict=True)
+    blocks = zip(looked_up(layer.a), looked_up(layer.b), strict=True)
+    types = {tensor_type(v) for node in (*layer.a.nodes, *layer.b.nodes) for v in node.outputs}
     try:
-        change = _change(name, blocks, part_a.types | part_b.types)
+        change = _change(name, blocks, types)
     except PoolsmithError:
         return None
     return change and WeightChange(name, change.max_error, tuple(r % rows for r in change.rows))
 
 
 def _change(
-    name: str,
-    blocks: Iterable[tuple[Array, Array]],
-    types: set[ir.DataType] | set[ir.DataType | None],
+    name: str, blocks: Iterable[tuple[Array, Array]], types: Collection[ir.DataType | None]
 ) -> WeightChange | None:
     largest, scores = 0.0, []
     for one, other in blocks:

@@ -7,16 +7,15 @@ import numpy as np
 import onnx
 
 from poolsmith import verify
-from poolsmith.verifier import streaming
-from poolsmith.verifier.trace import tracer
+from poolsmith.verifier import walk
 from tests.verifier.models import chain, normal
 
 
 def test_tensors_are_let_go_along_the_way(monkeypatch):
     depth, alive, most = 40, weakref.WeakValueDictionary(), []
 
-    def watched(*args, **options):
-        for value, tensor in streaming.stream(*args, **options):
+    def watched(*args, stream=walk.stream, **options):
+        for value, tensor in stream(*args, **options):
             alive[value] = tensor
             most.append(len(alive))
             yield value, tensor
@@ -25,8 +24,8 @@ def test_tensors_are_let_go_along_the_way(monkeypatch):
         steps = (f"t{index + 1} = Sin(t{index})" for index in range(depth))
         return chain("t0 = Abs(x)", *steps, f"y = {last}(t{depth})", x="float[1024]")
 
-    monkeypatch.setattr(streaming, "_CHUNK_BYTES", 3 * 4096)
-    monkeypatch.setattr(tracer, "stream", watched)
+    monkeypatch.setattr(walk, "_CHUNK_BYTES", 3 * 4096)
+    monkeypatch.setattr(walk, "stream", watched)
     b = deep("Cos")
     b.graph.node[0].op_type = "Relu"
     assert verify(deep("Sin"), b).mismatch.tensor == "t0"

@@ -1,7 +1,9 @@
-"""Runs a model a few nodes at a time, so that its tensors can be seen without all being kept."""
+"""The walk along a model, a few nodes at a time, which shows its tensors without keeping all."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from math import prod
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -9,24 +11,54 @@ import onnx_ir as ir
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
 from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.pieces import Tensors, cut
+
+Stop = TypeVar("Stop")
 
 _CHUNK_BYTES = 32 * 2**20
 """The tensors and weights of one session, unless a single node needs more."""
 _CHUNK_VALUES = 256
 
 
+def walk(
+    tested: ModelUnderTest,
+    feeds: Feeds,
+    needs: Mapping[Stop, Collection[ir.Value]],
+    notes: dict[ir.Value, Any] | None = None,
+    *,
+    deployed: bool = False,
+) -> Iterator[tuple[Stop, Tensors]]:
+    """Each stop in turn, with the tensors of this model that it needs.
+
+    A tensor is let go after the last stop that needs it. So is what the caller has put in `notes`
+    on a value, which may be one of another model.
+    """
+    claims = Counter(value for values in needs.values() for value in values)
+    wanted = {value for value in claims if value.graph is tested.model.graph}
+    arrivals = stream(tested, feeds, wanted, deployed=deployed)
+    held: dict[ir.Value, Array] = {}
+    for stop, values in needs.items():
+        while not held.keys() >= wanted.intersection(values):
+            held.update([next(arrivals)])
+        yield stop, held
+        claims.subtract(values)
+        for value in (value for value in values if not claims[value]):
+            held.pop(value, None)
+            (notes or {}).pop(value, None)
+
+
 def stream(
-    tested: ModelUnderTest, feeds: Feeds, wanted: Collection[ir.Value], *, native: bool
+    tested: ModelUnderTest, feeds: Feeds, wanted: Collection[ir.Value], *, deployed: bool = False
 ) -> Iterator[tuple[ir.Value, Array]]:
     """Each wanted value with its tensor, in the order of the graph."""
     held = tested.fed(feeds)
     yield from [(value, tensor) for value, tensor in held.items() if value in wanted]
 
-    needed = tested.region([value for value in wanted if value not in held], held)
+    needed = cut(tested, [value for value in wanted if value not in held], held)
     values = [out for node in needed.nodes for out in node.outputs if tested.can_expose(out)]
     exposed = {*held, *values}
-    reads = [tested.region([value], exposed) for value in values]
-    last_use = {read: index for index, region in enumerate(reads) for read in region.inputs}
+    reads = [cut(tested, [value], exposed) for value in values]
+    last_use = {read: index for index, piece in enumerate(reads) for read in piece.inputs}
     sizes = _Sizes(held)
 
     start = 0
@@ -39,8 +71,8 @@ def stream(
             end += 1
         outputs = [v for v in values[start:end] if v in wanted or last_use.get(v, 0) >= end]
         if outputs:
-            region = tested.region(outputs, held)
-            held.update(zip(outputs, tested.compute(region, held, native=native), strict=True))
+            results = cut(tested, outputs, held).run(held, deployed=deployed)
+            held.update(zip(outputs, results, strict=True))
         sizes.learn(held)
         yield from ((value, held[value]) for value in outputs if value in wanted)
         held = {value: tensor for value, tensor in held.items() if last_use.get(value, 0) >= end}

@@ -5,7 +5,7 @@ import pytest
 
 from poolsmith import convert, verify
 from poolsmith.verifier import Culprit, describe
-from poolsmith.verifier.native import three_ways
+from poolsmith.verifier.judges import kernel
 from tests.verifier.models import build, chain, normal
 
 
@@ -50,14 +50,14 @@ def test_a_program_that_is_not_its_body():
 def test_each_output_of_a_kernel_is_checked(monkeypatch, wrong):
     model = build("""g (float[8, 40] x) => (float[] y, int64[] best) {
         t = Tanh(x) u = Mul(t, x) y = Softmax(u) best = ArgMax<axis = -1>(y) }""")
-    b, run_kernel = convert(model), three_ways._run_kernel
+    b, run_kernel = convert(model), kernel._run_kernel
     assert [len(node.output) for node in regions(b)] == [2]
     assert verify(model, b).equal
 
     def faulty(*arguments):
         return [y + (index == wrong) for index, y in enumerate(run_kernel(*arguments))]
 
-    monkeypatch.setattr(three_ways, "_run_kernel", faulty)
+    monkeypatch.setattr(kernel, "_run_kernel", faulty)
     assert verify(model, b).sites[0].culprit is Culprit.KERNEL
 
 

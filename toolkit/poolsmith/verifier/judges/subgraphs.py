@@ -6,7 +6,8 @@ import onnx_ir as ir
 from poolsmith.graph import attributes_of
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
-from poolsmith.verifier.model_under_test import ModelUnderTest, Tensors
+from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.pieces import Piece, Tensors
 
 
 def first_entry(
@@ -21,20 +22,9 @@ def first_entry(
     weights = [value for value in tested.reads[node] if value.is_initializer()]
     captured = [value for value in tested.reads[node] if not value.is_initializer()]
     fed = dict(zip(graph.inputs, arguments, strict=True)) | {v: tensors[v] for v in captured}
-    alone = ir.GraphView(
-        list(fed),
-        graph.outputs,
-        nodes=graph,
-        initializers=[*weights, *graph.initializers.values()],
-        opset_imports=tested.model.opset_imports,
-    ).clone()
-    for value, tensor in zip(alone.inputs, fed.values(), strict=True):
-        if isinstance(tensor, np.ndarray) and not isinstance(value.type, ir.OptionalType):
-            value.type = ir.TensorType(ir.DataType.from_numpy(tensor.dtype))
-    functions = list(tested.model.functions.values())
-    model = ir.Model(alone, ir_version=tested.model.ir_version, functions=functions)
-    inner = tested.part(model)
-    return inner, {str(value.name): tensor for value, tensor in fed.items()}
+    stored = (*weights, *graph.initializers.values())
+    alone = Piece(tested, tuple(graph), tuple(fed), stored, tuple(graph.outputs)).as_model(fed)
+    return tested.part(alone), {str(value.name): tensor for value, tensor in fed.items()}
 
 
 def _entry(node: ir.Node, operands: list[Array | None]) -> tuple[ir.Graph, list[Array]] | None:

@@ -1,1 +1,0 @@
-"""Checks each of our nodes against its stock body and its reference."""

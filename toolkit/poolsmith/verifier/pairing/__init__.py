@@ -1,0 +1,1 @@
+"""Which tensors and weights of A those of B stand for."""

@@ -1,0 +1,50 @@
+"""What the user has asked of a verification."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from poolsmith.runtime.inputs import InputOptions, Sources
+from poolsmith.runtime.sessions import CPU
+from poolsmith.verifier.compare.measures import Limits
+from poolsmith.verifier.compare.outputs import Criteria
+from poolsmith.verifier.compare.tensors import Tolerance
+from poolsmith.verifier.result import Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`poolsmith.verify` says what each one means."""
+
+    samples: InputOptions = field(default_factory=InputOptions)
+    expected: Sources = None
+    reference: Callable[..., Any] | None = None
+    precision: Precision | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    limits: Limits = field(default_factory=Limits)
+    by_position: bool = False
+    all_layers: bool = False
+    threads: int = 1
+    provider: str = CPU
+    libraries: Sequence[str | os.PathLike[str]] = ()
+    save_repro: str | os.PathLike[str] | None = None
+    progress: Callable[[str], object] | None = None
+
+    @property
+    def criteria(self) -> Criteria:
+        return Criteria(self.tolerance, self.limits, only_measured=self.precision is not None)
+
+    @property
+    def flags(self) -> str:
+        """The options of the command that the verdict depends on."""
+        given = {
+            "precision": self.precision,
+            "provider": None if self.provider == CPU else self.provider,
+            "rtol": self.tolerance.rtol,
+            "atol": self.tolerance.atol,
+            "min-cosine": self.limits.cosine,
+            "min-snr": self.limits.snr_db,
+            "min-top1": self.limits.top1,
+        }
+        return "".join(f" --{flag} {value}" for flag, value in given.items() if value is not None)

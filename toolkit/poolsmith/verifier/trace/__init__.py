@@ -1,1 +1,0 @@
-"""Follows both models layer by layer, to find each layer's own error."""
