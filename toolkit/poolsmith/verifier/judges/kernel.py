@@ -4,9 +4,9 @@ Most operators have a reference of their own, written from the ONNX text. One th
 of the source's nodes, such as a region, is held to those nodes: they are the body in its file.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from poolsmith.runtime.inputs import Feeds
 from poolsmith.runtime.single_node import kernel_in, run_operator
 from poolsmith.specs import Array
 from poolsmith.verifier.arbiter.float64 import Float64
-from poolsmith.verifier.arbiter.ruling import Arbiter
+from poolsmith.verifier.arbiter.ruling import Arbiter, Witness
 from poolsmith.verifier.compare.outputs import Outputs, named_outputs
 from poolsmith.verifier.compare.tensors import Comparison, compare, is_float
 from poolsmith.verifier.explain.mismatch import measure
@@ -58,18 +58,8 @@ class KernelJudge:
                         yield from (replace(finding, value=node.outputs[0]) for finding in inner)
 
     def _check(self, piece: Piece, tensors: Tensors) -> Finding:
-        native = _run_kernel(piece, tensors)
-        body = _run_body(piece, tensors)
-        ways = _Ways(piece, tensors, Arbiter(self._float64, piece, tensors), native, body)
-        check = SiteCheck(
-            self._tested.label,
-            NodeInfo.of(ways.node),
-            self._kernel(piece, tensors) if native else None,
-            None,
-            None,
-        )
-        has_reference = operator_name(ways.node.op_type) in OPERATORS
-        return _by_reference(ways, check) if has_reference else _by_source(ways, check)
+        ways = _ThreeWays(piece, tensors, Arbiter(self._float64, piece, tensors))
+        return ways.finding(self._kernel(piece, tensors) if ways.native else None)
 
     def _kernel(self, piece: Piece, tensors: Tensors) -> str:
         inputs = {str(value.name): tensors[value] for value in piece.inputs}
@@ -83,142 +73,124 @@ class KernelJudge:
         return self._kernels[key]
 
 
-@dataclass(frozen=True)
-class _Ways:
-    """One node's results by its kernel and by its body, where those could run."""
+class _ThreeWays:
+    """One node's results by its kernel, its body and its reference. Empty if a way cannot run."""
 
-    piece: Piece
-    tensors: Tensors
-    arbiter: Arbiter
-    native: Sequence[Array] | None
-    body: Sequence[Array] | None
+    def __init__(self, piece: Piece, tensors: Tensors, arbiter: Arbiter) -> None:
+        self._piece, self._tensors, self._arbiter = piece, tensors, arbiter
+        self._node = piece.nodes[-1]
+        self._has_reference = operator_name(self._node.op_type) in OPERATORS
+        self.native: Outputs = {}
+        self._body: Outputs = {}
+        with suppress(PoolsmithError):
+            self.native = named_outputs(piece.outputs, _run_kernel(piece, tensors))
+        with suppress(PoolsmithError):
+            if piece.tested.has_bodies:
+                self._body = named_outputs(piece.outputs, piece.run(tensors))
 
-    @property
-    def node(self) -> ir.Node:
-        return self.piece.nodes[-1]
+    def finding(self, kernel: str | None) -> Finding:
+        right = self._defined if self._has_reference else self._body
+        witnesses: list[Witness] = [lambda: self._body] if self._body else []
+        by_kernel = self._compare(right, self.native, witnesses if self._has_reference else None)
+        # The source's nodes in float64 settle a doubt, but excuse no finite value that is lost.
+        if right is self._body and by_kernel and not (by_kernel.agrees or by_kernel.loses_finite):
+            right = self._arbiter.exact or right
+            by_kernel = self._compare(right, self.native, witnesses)
+        by_body = self._compare(right, self._body, [])
+        errors = [found.max_error if found else None for found in (by_kernel, by_body)]
+        check = SiteCheck(
+            self._piece.tested.label, NodeInfo.of(self._node), kernel, errors[0], errors[1]
+        )
+        if by_kernel and not by_kernel.agrees:
+            return self._off(check, *self._kernels_culprit(by_kernel))
+        if by_body and not by_body.agrees:
+            return self._off(check, Culprit.STOCK if self._is_stock() else Culprit.BODY, by_body)
+        return Finding(Kind.SOUND, self._piece.result, figure=check)
 
     @cached_property
-    def operands(self) -> list[Array]:
-        known = _operands(self.piece, self.tensors)
-        return [known[value] for value in self.node.inputs if value is not None]
+    def _operands(self) -> list[Array]:
+        known = _operands(self._piece, self._tensors)
+        return [known[value] for value in self._node.inputs if value is not None]
 
     @cached_property
-    def defined(self) -> Outputs:
+    def _defined(self) -> Outputs:
         """By the operator's reference, or by a region's program."""
-        operator = operator_of(self.node)
+        operator = operator_of(self._node)
         assert operator is not None
-        results = operator.evaluate(attributes_of(self.node), *self.operands)
-        return {(v.name, ""): x for v, x in zip(self.node.outputs, results, strict=False) if v.name}
+        results = operator.evaluate(attributes_of(self._node), *self._operands)
+        return named_outputs(self._piece.outputs, results[: len(self._piece.outputs)])
 
-    def named(self, results: Sequence[Array]) -> Outputs:
-        return named_outputs(self.piece.outputs, results)
-
-    def worst(self, right: Outputs, results: Sequence[Array], *, excusing: bool) -> Comparison:
-        """If `excusing`, a result agrees that is as near the right one as rounding lets it be."""
+    def _compare(
+        self, right: Outputs, results: Outputs, witnesses: list[Witness] | None = None
+    ) -> Comparison | None:
+        """Of the worst output. With `witnesses`, even none, rounding may excuse it."""
         found = []
-        body = self.body
-        witnesses = [lambda: self.named(body)] if body and results is not body else []
-        for key, actual in self.named(results).items():
+        for key, actual in results.items() if right else ():
             with np.errstate(over="ignore"):
                 each = compare(right[key].astype(actual.dtype), actual)
-            if excusing and each.is_finite and not each.agrees:
-                is_excused = self.arbiter.excuses(key, actual, (), witnesses, each.expected)
+            if witnesses is not None and each.is_finite and not each.agrees:
+                is_excused = self._arbiter.excuses(key, actual, (), witnesses, each.expected)
                 each = replace(each, excess=1) if is_excused else each
             found.append(each)
-        return max(found, key=lambda each: (each.loses_finite, each.excess))
+        return max(found, key=lambda each: (each.loses_finite, each.excess), default=None)
 
-    def agree(self, right: Outputs, results: Sequence[Array] | None) -> bool:
-        return bool(right and results and self.worst(right, results, excusing=False).agrees)
+    def _agree(
+        self, right: Outputs, results: Outputs, witnesses: list[Witness] | None = None
+    ) -> bool:
+        found = self._compare(right, results, witnesses)
+        return found is not None and found.agrees
 
-    def read(self, special: np.ufunc) -> bool:
-        return any(is_float(array) and special(array).any() for array in self.operands)
+    def _reads(self, special: np.ufunc) -> bool:
+        return any(is_float(array) and special(array).any() for array in self._operands)
 
+    def _kernels_culprit(self, found: Comparison) -> tuple[Culprit, Comparison]:
+        if self._has_reference and self._agree(self._body, self.native):
+            return Culprit.REFERENCE, found
+        # A region's program says who is to blame, never what is right.
+        if self._node.op_type not in REGION_SLOTS or not self._agree(
+            self._defined, self.native, []
+        ):
+            return Culprit.KERNEL, found
+        is_special = self._reads(np.isnan) or (self._reads(np.isinf) and not found.loses_finite)
+        culprit = Culprit.STOCK if is_special and not _is_drift(found) else Culprit.BODY
+        return culprit, compare(found.actual, found.expected)
 
-def _by_reference(ways: _Ways, check: SiteCheck) -> Finding:
-    native, body, node = ways.native, ways.body, ways.node
-    by_kernel = ways.worst(ways.defined, native, excusing=True) if native else None
-    by_body = ways.worst(ways.defined, body, excusing=True) if body else None
-    errors = [found.max_error if found else None for found in (by_kernel, by_body)]
-    check = replace(check, native_error=errors[0], body_error=errors[1])
-    if by_kernel and not by_kernel.agrees:
-        is_like_body = body and ways.agree(ways.named(body), native)
-        return _off(ways, check, Culprit.REFERENCE if is_like_body else Culprit.KERNEL, by_kernel)
-    if not body or not by_body or by_body.agrees:
-        return Finding(Kind.SOUND, ways.piece.result, figure=check)
-    opset = ways.piece.tested.model.opset_imports[""]
-    ours = run_operator(
-        node.op_type, attributes_of(node), *ways.operands, native=False, opset=opset
-    )
-    # A body that is ours, or that is right in float64, can be off only through stock's kernels.
-    is_stock = ways.agree(ways.named(body), ours[: len(body)]) or ways.agree(
-        ways.arbiter.exact, native
-    )
-    return _off(ways, check, Culprit.STOCK if is_stock else Culprit.BODY, by_body)
+    def _is_stock(self) -> bool:
+        """A body that is right in float64, or is ours, can be off only through stock's kernels."""
+        if not self._has_reference or self._agree(self._arbiter.exact, self.native):
+            return True
+        node, opset = self._node, self._piece.tested.model.opset_imports[""]
+        ours = run_operator(
+            node.op_type, attributes_of(node), *self._operands, native=False, opset=opset
+        )
+        return self._agree(dict(zip(self._body, ours, strict=False)), self._body)
 
-
-def _by_source(ways: _Ways, check: SiteCheck) -> Finding:
-    """The kernel must give what the body does, or else what the body does in float64."""
-    native, body = ways.native, ways.body
-    check = replace(check, body_error=0.0 if body else None)
-    if not native or not body:
-        return Finding(Kind.SOUND, ways.piece.result, figure=check)
-    found = ways.worst(ways.named(body), native, excusing=False)
-    check = replace(check, native_error=found.max_error)
-    if found.agrees:
-        return Finding(Kind.SOUND, ways.piece.result, figure=check)
-    if not found.loses_finite and (exact := ways.arbiter.exact):
-        found, by_body = (ways.worst(exact, results, excusing=True) for results in (native, body))
-        check = replace(check, native_error=found.max_error, body_error=by_body.max_error)
-        if found.agrees and by_body.agrees:
-            return Finding(Kind.SOUND, ways.piece.result, figure=check)
-        if found.agrees:
-            return _off(ways, check, Culprit.STOCK, by_body)
-    # A region's program says who is to blame, never what is right.
-    if (
-        ways.node.op_type not in REGION_SLOTS
-        or not ways.worst(ways.defined, native, excusing=True).agrees
-    ):
-        return _off(ways, check, Culprit.KERNEL, found)
-    by_body = ways.worst(ways.named(native), body, excusing=False)
-    meets_infinity = ways.read(np.isinf) and not found.is_finite and not found.loses_finite
-    is_stock = ways.read(np.isnan) or meets_infinity
-    return _off(ways, check, Culprit.STOCK if is_stock else Culprit.BODY, by_body)
-
-
-def _off(ways: _Ways, check: SiteCheck, culprit: Culprit, found: Comparison) -> Finding:
-    """`found` sets the culprit's result beside the right one."""
-    node, where = ways.node, f"{check.model}'s {check.node}"
-    kind, blame = Kind.FAULT, f"At {where}, {culprit} is off."
-    if culprit is Culprit.STOCK:
-        is_sum = is_float(found.expected) and found.is_finite
-        if is_sum and "kernel_shape" not in node.attributes:
-            kind, how = Kind.DRIFT, "loses digits in a long sum"
-        else:
-            kind = Kind.DROPPED_NAN if ways.read(np.isnan) else Kind.DEPARTURE
+    def _off(self, check: SiteCheck, culprit: Culprit, found: Comparison) -> Finding:
+        """`found` sets the culprit's result beside the right one."""
+        node, value, where = self._node, self._piece.result, f"{check.model}'s {check.node}"
+        kind, blame = Kind.FAULT, f"At {where}, {culprit} is off."
+        if culprit is Culprit.STOCK:
+            kind = Kind.DROPPED_NAN if self._reads(np.isnan) else Kind.DEPARTURE
             how = "departs from the ONNX text"
-        blame = f"Stock onnxruntime is off: it {how}, while {where} matches the reference."
-    elif culprit is Culprit.REFERENCE:
-        kind = Kind.UNDONE
-    elif culprit is Culprit.BODY and node.op_type in REGION_SLOTS:
-        blame = f"At {where}, the program and {culprit} compute different things."
-    mismatch = measure(str(ways.piece.result.name), None, node, found)
-    mismatch = replace(mismatch, problem=found.problem("the reference", culprit), blame=blame)
-    return Finding(kind, ways.piece.result, mismatch, replace(check, culprit=culprit), blame)
+            if _is_drift(found) and not (self._has_reference and "kernel_shape" in node.attributes):
+                kind, how = Kind.DRIFT, "loses digits in a long sum"
+            blame = f"Stock onnxruntime is off: it {how}, while {where} matches the reference."
+        elif culprit is Culprit.REFERENCE:
+            kind = Kind.UNDONE
+        elif culprit is Culprit.BODY and node.op_type in REGION_SLOTS:
+            blame = f"At {where}, the program and {culprit} compute different things."
+        mismatch = measure(str(value.name), None, node, found)
+        mismatch = replace(mismatch, problem=found.problem("the reference", culprit), blame=blame)
+        return Finding(kind, value, mismatch, replace(check, culprit=culprit), blame)
 
 
-def _run_kernel(piece: Piece, tensors: Tensors) -> list[Array] | None:
+def _is_drift(found: Comparison) -> bool:
+    return is_float(found.expected) and found.is_finite
+
+
+def _run_kernel(piece: Piece, tensors: Tensors) -> list[Array]:
     """With the bodies removed, nothing but the kernel can have run."""
-    try:
-        return piece.run(tensors, deployed=True, edit=_drop_bodies)
-    except PoolsmithError:
-        return None
-
-
-def _run_body(piece: Piece, tensors: Tensors) -> list[Array] | None:
-    try:
-        return piece.run(tensors) if piece.tested.has_bodies else None
-    except PoolsmithError:
-        return None
+    return piece.run(tensors, deployed=True, edit=_drop_bodies)
 
 
 def _drop_bodies(model: ir.Model) -> None:
