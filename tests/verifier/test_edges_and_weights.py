@@ -139,7 +139,8 @@ def test_a_late_row_of_a_table_of_positions():
 
 def test_weights_that_the_users_samples_do_not_reach_are_named():
     result = verify(lookup(TABLE), lookup(TABLE[[1, 0, *range(2, 3000)]]), ranges={"x": (5, 99)})
-    assert result.equal
+    assert (result.exit_code, result.holds) == (3, False)
+    assert "row 0 of 'table', which takes a sample in which 'x' is 0" in result.summary
     assert "'table' differ" in result.notes[0]
     assert "rows 0, 1" in result.notes[0]
 

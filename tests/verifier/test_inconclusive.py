@@ -16,7 +16,7 @@ POOL = "p = MaxPool<kernel_shape = [2, 2]>(x)"
         ("t = Sub(x, far) y = Relu(t)", "float[]", "all zero"),
         ("t = Add(x, far) y = Sigmoid(t)", "float[]", "the same for every sample"),
         ("t = Sub(x, far) y = Sqrt(t)", "float[]", "all NaN"),
-        ("t = Greater(x, far) y = NonZero(t)", "int64[]", "empty"),
+        ("s = Relu(x) t = Greater(s, far) y = NonZero(t)", "int64[]", "empty"),
     ],
 )
 def test_says_why_and_what_to_supply(nodes, y, reason):

@@ -28,6 +28,11 @@ def models(name):
     return sorted(PAIRS.glob(f"{name}.[ab].onnx*"))
 
 
+def options(name):
+    flags = CASES[name].get("flags", [])
+    return {flag[2:]: value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
+
+
 def supplied(name, suffix=".npz"):
     return next(PAIRS.glob(name + suffix), None)
 
@@ -35,7 +40,7 @@ def supplied(name, suffix=".npz"):
 @pytest.mark.parametrize("name", CASES)
 def test_verdict_and_blame(name):
     case = CASES[name]
-    result = verify(*models(name), inputs=supplied(name))
+    result = verify(*models(name), inputs=supplied(name), **options(name))
     text = describe(result)
     assert result.exit_code == (0 if case["expect"] == "same" else 1), text
     assert all(words in text for words in ALSO_SAID.get(name, ())), text
@@ -47,7 +52,9 @@ def test_verdict_and_blame(name):
 
 @pytest.mark.parametrize("name", [name for name in CASES if supplied(name, ".witness.npz")])
 def test_the_witness_shows_it_too(name):
-    assert verify(*models(name), inputs=supplied(name, ".witness.npz")).exit_code == 1
+    assert (
+        verify(*models(name), inputs=supplied(name, ".witness.npz"), **options(name)).exit_code == 1
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name]["expect"] == "same"])

@@ -56,7 +56,8 @@ def test_an_optional_input_is_also_left_out():
     a, b = (optional_input("GlobalMaxPool", op) for op in ("Identity", "Neg"))
     assert not verify(a, b)
     assert not verify(a, b, inputs={"x": normal(1, 2, 4, 4)})
-    assert verify(a, b, inputs={"x": normal(1, 2, 4, 4), "bias": normal(1, 2, 1, 1)})
+    given = {"x": normal(1, 2, 4, 4), "bias": normal(1, 2, 1, 1)}
+    assert "No sample reached the else branch" in verify(a, b, inputs=given).summary
 
 
 def test_a_node_that_another_provider_gets_wrong(monkeypatch):

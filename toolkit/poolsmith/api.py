@@ -17,6 +17,7 @@ from poolsmith.optimizer import bench, inspect, optimize
 from poolsmith.reports.pages import verify_page
 from poolsmith.rewrite import convert
 from poolsmith.runtime.inputs import InputOptions, Sources, input_files
+from poolsmith.runtime.inputs.state import StatePairs
 from poolsmith.runtime.inputs.values import Range
 from poolsmith.runtime.sessions import CPU, require_provider, session
 from poolsmith.verifier import Settings, VerifyResult, verify_models
@@ -26,6 +27,8 @@ from poolsmith.verifier.reproducer import REPRO_FILES
 from poolsmith.verifier.result import Precision
 
 __all__ = ["bench", "build_layer", "convert", "inspect", "optimize", "session", "verify"]
+
+MAX_STEPS = 10_000
 
 _PathLike = str | os.PathLike[str]
 
@@ -47,6 +50,8 @@ def verify(
     min_cosine: float | None = None,
     min_snr: float | None = None,
     min_top1: float | None = None,
+    steps: int | None = None,
+    state: StatePairs = None,
     by_position: bool = False,
     all_layers: bool = False,
     provider: str | None = None,
@@ -63,6 +68,8 @@ def verify(
     `inputs` replaces the generated samples; `shapes` and `ranges` narrow them, by input name.
     `precision` says that `b` is a "float16", "bfloat16" or "int8" copy, and has each layer judged.
     With `rtol`, `atol` or a `min_` limit, the outputs are held to that and to nothing else.
+    `steps` also runs both that many times, each on its own state. `state` maps outputs to the
+    inputs that take them in the next step, where names and shapes do not tell.
     `provider` runs `b` on another execution provider. `libraries` are other custom-op libraries.
     `save_repro` is a folder for the smallest pair of models that shows a mismatch, and `report`
     a file for a page of details.
@@ -73,10 +80,14 @@ def verify(
         raise PoolsmithError(f"the reference must be a function, not {type(reference).__name__}")
     if precision is not None and precision not in list(Precision):
         raise PoolsmithError(f"the precision is one of {', '.join(Precision)}, not '{precision}'")
-    if b is None and (precision or all_layers):
-        raise PoolsmithError(f"{'--precision' if precision else '--all'} needs a second model")
+    if steps is not None and not 1 <= steps <= MAX_STEPS:
+        raise PoolsmithError(f"--steps takes a number from 1 to {MAX_STEPS:,}, got {steps}")
+    for option, given in {"--precision": precision, "--all": all_layers, "--steps": steps}.items():
+        if given and b is None:
+            raise PoolsmithError(f"{option} needs a second model")
     settings = Settings(
-        samples=InputOptions(inputs, shapes, ranges, seed),
+        samples=InputOptions(inputs, shapes, ranges, seed, state),
+        steps=steps,
         expected=expected,
         reference=reference,
         precision=Precision(precision) if precision else None,

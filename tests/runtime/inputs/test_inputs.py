@@ -7,7 +7,7 @@ import pytest
 
 from poolsmith import PoolsmithError, verify
 from poolsmith.graph import infer_shapes, load_model
-from poolsmith.runtime.inputs import InputOptions, accepted_samples, typical_feeds
+from poolsmith.runtime.inputs import InputOptions, accepted_samples, timed_samples
 from tests.verifier.models import attention, build, chain, normal
 
 
@@ -99,7 +99,10 @@ def test_a_model_that_rejects_every_size():
 
 
 def test_the_sample_for_timing_has_a_batch_of_one():
-    assert typical_feeds(loaded(attention()), InputOptions(), len)["ids"].shape == (1, 128)
+    assert next(timed_samples(loaded(attention()), InputOptions(), list)).feeds["ids"].shape == (
+        1,
+        128,
+    )
 
 
 @pytest.mark.parametrize(

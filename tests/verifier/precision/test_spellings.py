@@ -77,7 +77,8 @@ def branch():
 )
 def test_sound_and_then_faulty(pair):
     a, b, precision, weights = pair()
-    result = verify(a, b, inputs=sample(a), precision=precision)
+    both_branches = [sample(a), {"x": -abs(sample(a)["x"])}] if pair is branch else sample(a)
+    result = verify(a, b, inputs=both_branches, precision=precision)
     assert result.equal, result.mismatch
     change(b, weights, lambda old: old * 2)
     assert "is 2x" in verify(a, b, inputs=sample(a), precision=precision).mismatch.blame

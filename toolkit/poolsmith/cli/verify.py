@@ -48,6 +48,13 @@ def verify(
     min_top1: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The least top-1 agreement, as 99% or 0.99.")
     ] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="Also run N steps, each model on its own state.")
+    ] = None,
+    state: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OUT:IN", help="An output and the input that takes it. Repeatable."),
+    ] = None,
     by_position: Annotated[
         bool, typer.Option("--by-position", help="Pair inputs and outputs by order, not by name.")
     ] = False,
@@ -92,6 +99,8 @@ def verify(
             min_cosine=min_cosine,
             min_snr=min_snr,
             min_top1=_share(min_top1),
+            steps=steps,
+            state=state,
             by_position=by_position,
             all_layers=all_layers,
             provider=provider,

@@ -1,7 +1,7 @@
 """What a candidate must pass to replace the best model so far. `GATES` has the order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -9,6 +9,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.optimizer.contest import Condition, Contest
 from poolsmith.optimizer.settings import Settings
 from poolsmith.runtime import host
+from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.verifier import Settings as VerifySettings
 from poolsmith.verifier import VerifyResult, verify_models
@@ -48,6 +49,9 @@ def verify(a: ir.Model, b: ir.Model, settings: Settings) -> VerifyResult:
     for each in settings.samples:
         asked = VerifySettings(samples=each, threads=settings.threads, progress=settings.progress)
         result = verify_models(a, b, asked)
+        if result.unreached and (each.sources or each.shapes or each.ranges):
+            # Generated samples may reach a branch that the user's own do not take.
+            result = verify_models(a, b, replace(asked, samples=InputOptions(seed=each.seed)))
         if not result.holds:
             return result
         results.append(result)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import onnx_ir as ir
 
@@ -11,7 +11,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model, infer_shapes
 from poolsmith.graph.randomness import draws_random_numbers, pin_seeds
 from poolsmith.operators import has_kernel
-from poolsmith.runtime.inputs import InputOptions, InputSource, accepted_samples, typical_feeds
+from poolsmith.runtime.inputs import InputOptions, InputSource, timed_samples
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.memory import megabytes_of
 from poolsmith.runtime.profile import Profile, profile
@@ -50,17 +50,19 @@ class Workload:
     """Random numbers can decide how much work a run is, as a voice's durations do."""
     is_big: bool
     weights: WeightStore = field(repr=False)
+    scalars: str = ""
+    """Those that were generated, and the lengths, as text."""
 
     @classmethod
     def of(cls, model: ir.Model, options: InputOptions, threads: int) -> Self:
-        """The user's first sample, or a generated one that the model accepts."""
+        """At the size that matters most."""
         return next(cls.at_each_size(model, [options], threads))
 
     @classmethod
     def at_each_size(
         cls, model: ir.Model, option_sets: Iterable[InputOptions], threads: int
     ) -> Iterator[Self]:
-        """One for the first sample, and for each later one that has other shapes."""
+        """One for each set of shapes that is worth timing."""
         if threads < 1:
             raise PoolsmithError(f"threads must be 1 or more, got {threads}")
         typed, weights = copy_model(model), WeightStore()
@@ -71,18 +73,19 @@ class Workload:
         is_big = weight_bytes(model) > BIG_MODEL_BYTES
         latest = cls({}, threads, time.perf_counter() - started, 0, is_random, is_big, weights)
 
-        def timed_run(feed: Feed) -> None:
+        def timed_run(feed: Feed) -> list[Any]:
             nonlocal latest
             started = time.perf_counter()
-            run(opened, feed)
+            results = run(opened, feed)
             latest = replace(latest, feed=feed, run_seconds=time.perf_counter() - started)
+            return results
 
         seen = []
         for options in option_sets:
-            for _ in _samples(typed, options, timed_run):
+            for accepted in timed_samples(typed, options, timed_run):
                 if latest.shapes not in seen:
                     seen.append(latest.shapes)
-                    yield latest
+                    yield replace(latest, scalars=accepted.sample.settings)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -112,14 +115,6 @@ class Workload:
             lockstep=self.is_random,
             in_pairs=self.is_big,
         )
-
-
-def _samples(
-    model: ir.Model, options: InputOptions, run_once: Callable[[Feed], None]
-) -> Iterable[object]:
-    if options.sources:
-        return accepted_samples(model, options, run_once, [])
-    return [typical_feeds(model, options, run_once)]
 
 
 def _seeded(private: ir.Model) -> ir.Model:

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+_MOST_ALIKE = 3
 
 
 def milliseconds(value: float) -> str:
@@ -23,8 +26,14 @@ def shape_text(shape: Sequence[object] | None) -> str:
 
 
 def shapes_text(shapes: Mapping[str, Sequence[int]]) -> str:
-    return ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
+    """Of a run of inputs with one shape, such as a decoder's cache, the first stands for all."""
+    parts: list[str] = []
+    for shape, run in groupby(shapes, key=lambda name: shape_text(shapes[name])):
+        names = list(run)
+        names = names if len(names) <= _MOST_ALIKE else [f"{names[0]} and {len(names) - 1} more"]
+        parts += (f"{name} {shape}" for name in names)
+    return ", ".join(parts)
 
 
-def workload_text(shapes: Mapping[str, Sequence[int]], threads: int) -> str:
-    return ", ".join(filter(None, [shapes_text(shapes), counted(threads, "thread")]))
+def workload_text(shapes: Mapping[str, Sequence[int]], threads: int, scalars: str = "") -> str:
+    return ", ".join(filter(None, [shapes_text(shapes), scalars, counted(threads, "thread")]))

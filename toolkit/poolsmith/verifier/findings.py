@@ -62,12 +62,15 @@ class Ledger:
 
     def __init__(self) -> None:
         self.kinds: set[Kind] = set()
+        self._is_blank: dict[ir.Value, bool] = {}
         self._notes: dict[Kind, str] = {}
         self._worst: dict[object, Figure] = {}
 
     def record(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self.kinds.add(finding.kind)
+            if finding.value and self._is_blank.get(finding.value, True):
+                self._is_blank[finding.value] = finding.kind is Kind.BLANK
             if finding.note:
                 self._notes.setdefault(finding.kind, finding.note)
             if figure := finding.figure:
@@ -76,6 +79,10 @@ class Ledger:
 
     def figures(self, kind: type[_Figure]) -> list[_Figure]:
         return [figure for figure in self._worst.values() if isinstance(figure, kind)]
+
+    def blank(self) -> list[ir.Value]:
+        """The layers' results that have never held a finite value."""
+        return [value for value, is_blank in self._is_blank.items() if is_blank]
 
     def notes(self) -> list[str]:
         return list(self._notes.values())

@@ -115,6 +115,19 @@ class PrecisionReport:
 
 
 @dataclass(frozen=True)
+class Drift:
+    """Both models over many steps, each on its own state."""
+
+    snr_db: tuple[float, ...]
+    """In each step, of the worst output that is no state."""
+    outputs: tuple[OutputCheck, ...]
+    same_token: float | None = None
+    """For a language model, the share of steps in which both choose the same token."""
+    first_other_token: int | None = None
+    """The first step in which they do not, counted from 1."""
+
+
+@dataclass(frozen=True)
 class Mismatch:
     """The first tensor that differs."""
 
@@ -159,6 +172,9 @@ class VerifyResult:
     layers: tuple[Mismatch, ...] = ()
     """Every layer that differs on its own, if that was asked for."""
     precision: PrecisionReport | None = None
+    unreached: tuple[str, ...] = ()
+    """What differs between the models but was never exercised, and what that would take."""
+    drift: Drift | None = None
 
     @property
     def pass_rate(self) -> float | None:
@@ -196,4 +212,6 @@ def _for_json(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_finite, value))
     return None if isinstance(value, float) and not isfinite(value) else value

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from poolsmith.runtime.inputs import InputOptions, Sources
@@ -23,6 +23,7 @@ class Settings:
     precision: Precision | None = None
     tolerance: Tolerance = field(default_factory=Tolerance)
     limits: Limits = field(default_factory=Limits)
+    steps: int | None = None
     by_position: bool = False
     all_layers: bool = False
     threads: int = 1
@@ -33,7 +34,10 @@ class Settings:
 
     @property
     def criteria(self) -> Criteria:
-        return Criteria(self.tolerance, self.limits, only_measured=self.precision is not None)
+        # The share of steps is held to the least top-1 agreement, and the samples' share is not.
+        by_steps = self.steps and self.limits.top1
+        limits = replace(self.limits, top1=0.0) if by_steps else self.limits
+        return Criteria(self.tolerance, limits, only_measured=self.precision is not None)
 
     @property
     def flags(self) -> str:
@@ -41,6 +45,7 @@ class Settings:
         given = {
             "precision": self.precision,
             "provider": None if self.provider == CPU else self.provider,
+            "steps": self.steps,
             "rtol": self.tolerance.rtol,
             "atol": self.tolerance.atol,
             "min-cosine": self.limits.cosine,

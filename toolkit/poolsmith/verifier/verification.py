@@ -14,6 +14,7 @@ from poolsmith.verifier.checks.lower_precision import LowerPrecision
 from poolsmith.verifier.checks.one_model import AgainstReference, Optimizations
 from poolsmith.verifier.checks.same_function import SameFunction
 from poolsmith.verifier.checks.sampling import Outcome, check_samples, result_of, summary_of
+from poolsmith.verifier.checks.stepping import Stepping
 from poolsmith.verifier.compare import interface
 from poolsmith.verifier.compare.references import Reference, Source, calls_of, recordings
 from poolsmith.verifier.model_under_test import ModelUnderTest
@@ -66,8 +67,13 @@ def _verify_two(
         if settings.precision
         else SameFunction(tested_a, tested_b, settings.criteria)
     )
-    outcome = check_samples(checker, settings, also_fits=b)
-    result = result_of(checker, outcome, names, interface.dropped_input(a, b))
+    stepping = Stepping(checker, settings) if settings.steps else None
+    outcome = check_samples(checker, settings, b, stepping.samples() if stepping else ())
+    otherwise = interface.dropped_input(a, b)
+    if stepping and not outcome.fault:
+        otherwise = otherwise or stepping.mismatch()
+    result = result_of(checker, outcome, names, otherwise)
+    result = replace(result, drift=stepping.drift() if stepping else None)
 
     notes = [*interface.fixed_sizes(a, b), *notes, *result.notes, *interface.other_opsets(a, b)]
     if settings.provider != CPU:
@@ -126,5 +132,7 @@ def _smallest_repro(
         return None
     a, b, feeds = small
     limits = replace(settings.limits, top1=None)
-    again = replace(settings, samples=InputOptions(feeds), limits=limits, save_repro=None)
+    again = replace(
+        settings, samples=InputOptions(feeds), limits=limits, steps=None, save_repro=None
+    )
     return ([a, b], feeds) if verify_models(a, b, again).verdict is Verdict.DIFFERENT else None

@@ -8,6 +8,7 @@ from math import isfinite
 from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs.declared import Feeds
 from poolsmith.runtime.inputs.files import Sources, Stored, stored_samples
+from poolsmith.runtime.inputs.state import StatePairs
 from poolsmith.runtime.inputs.values import Edge, Range
 
 
@@ -19,6 +20,7 @@ class InputOptions:
     shapes: Mapping[str, Sequence[int]] | None = None
     ranges: Mapping[str, Range] | None = None
     seed: int = 0
+    state: StatePairs = None
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -41,6 +43,8 @@ class Sample:
     feeds: Callable[[], Feeds] = field(repr=False)
     edge: Edge | None = None
     is_aimed: bool = False
+    settings: str = ""
+    """The generated scalars and lengths, as text."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """What an input is for, judged by the nodes that it reaches."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import prod
 
 import onnx_ir as ir
 
@@ -11,10 +13,20 @@ class Use(Enum):
     DATA = auto()
     INDEX = auto()
     MASK = auto()
+    FLAG = auto()
+    """One yes or no."""
+    POSITION = auto()
+    """The place of each token, counted on from those of earlier steps."""
+    OFFSET = auto()
+    """How many tokens earlier steps have had."""
     LENGTH = auto()
     """How much of a padded sequence is real."""
     RATE = auto()
     """A speed or a temperature. Dividing by one near zero could ask for hours of sound."""
+    GAIN = auto()
+    """A few numbers that only scale something else, such as a voice's noise and tempo."""
+    SOUND = auto()
+    """One channel of a waveform."""
     AXES = auto()
     COUNT = auto()
     """A size or a number of repeats."""
@@ -24,10 +36,15 @@ class Use(Enum):
 class Role:
     use: Use
     rows: int | None = None
-    """For an index, the size of the smallest table that it reaches. For axes, the rank."""
+    """The size of the smallest table that an index or a position reaches. For axes, the rank."""
+
+    @property
+    def is_data(self) -> bool:
+        """Whether any number will do."""
+        return self.use in (Use.DATA, Use.GAIN, Use.SOUND)
 
 
-_CARRIERS = frozenset(
+CARRIERS = frozenset(
     {"Cast", "CastLike", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"}
     | {"Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 )
@@ -44,54 +61,32 @@ _COUNTS = frozenset(
 _DIVISORS = frozenset({("Div", 1), ("Reciprocal", 0)})
 _LENGTHS = frozenset({("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1)})
 _MASKS = frozenset({("Attention", 3), ("EmbedLayerNormalization", 7), ("MultiHeadAttention", 4)})
-_ORDERINGS = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+ORDERINGS = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+_POSITION_NAME = re.compile(r"position|^(input_)?pos(_ids)?$")
+_OFFSET_NAME = re.compile(r"(past|cache).*len|^offset$|start_pos")
+_SOUND_NAME = re.compile(r"audio|wav|speech|pcm|input_values")
+_MOST_GAINS = 4
 
 
 def role_of(value: ir.Value) -> Role:
-    name = str(value.name).lower()
     if not isinstance(value.type, ir.TensorType):
         return Role(Use.DATA)
-    if value.dtype is ir.DataType.BOOL:
-        return Role(Use.MASK)
-    uses = list(_uses(value))
-    places = {(node.op_type, index) for node, index in uses}
-    if value.dtype is None or not value.dtype.is_integer():
-        is_setting = value.shape is not None and all(size == 1 for size in value.shape)
-        if is_setting and not places.isdisjoint(_DIVISORS):
-            return Role(Use.RATE)
-        return Role(Use.MASK if "mask" in name else Use.DATA)
-
-    if tables := [rows for use in uses if (rows := _table_rows(*use))]:
-        return Role(Use.INDEX, min(tables))
-    for node, index in uses:
-        if index == 1 and node.op_type.startswith(("Reduce", "CumSum", "Unsqueeze")):
-            return Role(Use.AXES, len(node.inputs[0].shape or ()) if node.inputs[0] else 0)
-    if "mask" in name or places & _MASKS:
-        return Role(Use.MASK)
-    per_row = value.shape is not None and len(value.shape) <= 1
-    if places & _LENGTHS or (per_row and ("len" in name or _is_ordered(uses))):
-        return Role(Use.LENGTH)
-    if places & _COUNTS:
-        return Role(Use.COUNT)
-    if any(_gates(node, index, value.dtype) for node, index in uses):
-        return Role(Use.MASK)
-    return Role(Use.DATA)
+    if value.type.dtype is ir.DataType.BOOL:
+        role = Role(Use.MASK)
+    elif value.type.dtype.is_integer():
+        role = _integer_role(value, value.type.dtype)
+    else:
+        role = Role(_real_use(value))
+    return Role(Use.FLAG) if role.use is Use.MASK and count_of(value) == 1 else role
 
 
-def required_sizes(value: ir.Value) -> dict[int, int]:
-    """The sizes, by axis, that the weights of the first layer leave no choice about."""
-    for node, index in value.uses():
-        weights = node.inputs[1] if index == 0 and len(node.inputs) > 1 else None
-        if weights is None or not (shape := weights.shape) or not shape.is_static():
-            continue
-        if node.op_type == "Conv":
-            return {1: shape.numpy()[1] * node.attributes.get_int("group", 1)}
-        if node.op_type == "MatMul" and value.shape and len(shape) > 1:
-            return {len(value.shape) - 1: shape.numpy()[-2]}
-    return {}
+def count_of(value: ir.Value) -> int | None:
+    """How many elements it has, if that is fixed."""
+    shape = value.shape
+    return prod(shape.numpy()) if shape is not None and shape.is_static() else None
 
 
-def _uses(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
+def uses_of(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
     """Every use of the input's values, wherever they have been moved to."""
     pending, seen = [value], {value}
     while pending:
@@ -102,13 +97,54 @@ def _uses(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
                 seen.update(use.node.outputs)
 
 
+def _real_use(value: ir.Value) -> Use:
+    name, count = str(value.name).lower(), count_of(value)
+    places = {(node.op_type, index) for node, index in uses_of(value)}
+    ops = {op for op, _ in places} - CARRIERS
+    if count == 1 and not places.isdisjoint(_DIVISORS):
+        return Use.RATE
+    if "mask" in name:
+        return Use.MASK
+    if count and count <= _MOST_GAINS and ops and ops <= {"Mul", "Div"}:
+        return Use.GAIN
+    dims = list(value.shape or ())
+    is_one_channel = 0 < len(dims) <= 3 and set(dims[1:-1]) <= {1} and not isinstance(dims[-1], int)
+    is_heard = _SOUND_NAME.search(name) or ops & {"Conv", "STFT"}
+    return Use.SOUND if is_one_channel and is_heard else Use.DATA
+
+
+def _integer_role(value: ir.Value, dtype: ir.DataType) -> Role:
+    name, uses = str(value.name).lower(), list(uses_of(value))
+    places = {(node.op_type, index) for node, index in uses}
+    rows = min((rows for use in uses if (rows := _table_rows(*use))), default=None)
+    per_row = value.shape is not None and len(value.shape) <= 1
+    if _POSITION_NAME.search(name):
+        return Role(Use.POSITION, rows)
+    if per_row and _OFFSET_NAME.search(name):
+        return Role(Use.OFFSET)
+    if rows:
+        return Role(Use.INDEX, rows)
+    for node, index in uses:
+        if index == 1 and node.op_type.startswith(("Reduce", "CumSum", "Unsqueeze")):
+            return Role(Use.AXES, len(node.inputs[0].shape or ()) if node.inputs[0] else 0)
+    if "mask" in name or places & _MASKS:
+        return Role(Use.MASK)
+    if places & _LENGTHS or (per_row and ("len" in name or _is_ordered(uses))):
+        return Role(Use.LENGTH)
+    if places & _COUNTS:
+        return Role(Use.COUNT)
+    if any(_gates(node, index, dtype) for node, index in uses):
+        return Role(Use.MASK)
+    return Role(Use.DATA)
+
+
 def _carries(node: ir.Node, index: int) -> bool:
     if node.op_type == "Where":
         return index > 0
     if node.op_type == "Add":  # The wrap-around of a negative index, or an offset into a table.
         dtype = node.outputs[0].dtype
         return dtype is not None and dtype.is_integer()
-    return node.op_type == "Concat" or (node.op_type in _CARRIERS and index == 0)
+    return node.op_type == "Concat" or (node.op_type in CARRIERS and index == 0)
 
 
 def _table_rows(node: ir.Node, index: int) -> int | None:
@@ -134,7 +170,7 @@ def _size(value: ir.Value | None, axis: int) -> int:
 
 
 def _is_ordered(uses: list[tuple[ir.Node, int]]) -> bool:
-    return any(node.op_type in _ORDERINGS for node, _ in uses)
+    return any(node.op_type in ORDERINGS for node, _ in uses)
 
 
 def _gates(node: ir.Node, index: int, dtype: ir.DataType) -> bool:

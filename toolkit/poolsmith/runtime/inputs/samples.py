@@ -1,117 +1,110 @@
-"""The samples that a model is run on."""
+"""The samples that a model is verified on, and those that it is timed on."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
-from typing import TypeVar
+from itertools import islice
+from math import prod
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.inputs.declared import MAX_INPUT_BYTES, Feeds
-from poolsmith.runtime.inputs.generator import Aim, Generator
+from poolsmith.runtime.inputs.aims import Aim
+from poolsmith.runtime.inputs.declared import Feeds
+from poolsmith.runtime.inputs.files import Stored
+from poolsmith.runtime.inputs.generator import Generator
 from poolsmith.runtime.inputs.options import InputOptions, Sample, Skipped
-from poolsmith.runtime.inputs.sizes import FALLBACKS, TYPICAL, VARIED, Shapes
+from poolsmith.runtime.inputs.sizes import (
+    FALLBACKS,
+    TYPICAL,
+    TYPICAL_STEP,
+    VARIED,
+    VARIED_WITH_CACHE,
+)
 from poolsmith.runtime.inputs.supplied import Note, ignore, read_feeds
-from poolsmith.runtime.inputs.values import Kind
+from poolsmith.runtime.inputs.trials import Accepted, Run, Trials
+from poolsmith.runtime.inputs.values import TELLING, Kind
 
-Result = TypeVar("Result")
+_FOR_TIMING = (Kind.TYPICAL, Kind.UNIT)
 
 
 def supplied_feeds(model: ir.Model, options: InputOptions) -> Iterator[Feeds]:
     """The feeds of every sample that the user gave."""
-    return (read_feeds(stored, model, ignore) for stored in options.sources)
+    return (read_feeds(stored, model, options.state) for stored in options.sources)
 
 
 def accepted_samples(
     model: ir.Model,
     options: InputOptions,
-    run: Callable[[Feeds], Result],
+    run: Run,
     skipped: list[Skipped],
     *,
     also_fits: ir.Model | None = None,
     edges: bool = False,
     aims: Iterable[Aim] = (),
+    rejected: set[Aim] | None = None,
     note: Note = ignore,
-) -> Iterator[tuple[Sample, Feeds, Result]]:
-    """Each sample that `run` accepts, with its result. The others are added to `skipped`.
+) -> Iterator[Accepted]:
+    """Each sample that `run` accepts, with its results. The others are added to `skipped`.
 
     The first size that works gets every kind of values; each further size gets one. Then come
-    the samples that are aimed, and those on the `edges`, unless the user has supplied any.
+    unequal sizes, the samples that are aimed, and those on the `edges`, unless the user has
+    supplied any. An aim that the model's inputs cannot meet is added to `rejected`.
     """
     if options.sources:
-        for stored in options.sources:
-            sample = Sample(stored.label, partial(read_feeds, stored, model, note))
-            feeds = sample.feeds()
-            try:
-                result = run(feeds)
-            except PoolsmithError as error:
-                raise PoolsmithError(f"{sample.label}: {error}") from error
-            yield sample, feeds, result
+        yield from (_supplied(stored, model, options, run, note) for stored in options.sources)
         return
-
     generator = Generator(model, options, also_fits)
-    sizes: list[Shapes] = []
-    for shapes in generator.shapes(VARIED + FALLBACKS):
-        if (skipped or sizes) and generator.bytes(shapes) > MAX_INPUT_BYTES:
-            continue
-        accepted = False
-        for kind in Kind:
-            sample = generator.sample(shapes, kind)
-            feeds = sample.feeds()
-            try:
-                result = run(feeds)
-            except PoolsmithError as error:
-                skipped.append(Skipped(sample.label, str(error)))
-                if kind is Kind.UNIT and not accepted:
-                    break
-                continue
-            accepted = True
-            yield sample, feeds, result
-            if sizes:
-                break
-        sizes += [shapes] if accepted else []
-        if len(sizes) == len(VARIED):
-            break
-    if not sizes:
-        raise _all_rejected(skipped)
-
-    aimed = (sample for aim in aims for sample in generator.aimed(sizes[0], aim))
-    for sample in chain(aimed, generator.edges(sizes[0]) if edges else ()):
-        feeds = sample.feeds()
-        try:
-            result = run(feeds)
-        except PoolsmithError:
-            continue  # These are beyond what a model has to accept.
-        yield sample, feeds, result
+    trials = Trials(generator, run, skipped)
+    for plan in (*(VARIED_WITH_CACHE if generator.rules.pasts else VARIED), *FALLBACKS):
+        if len(trials.calls) < len(VARIED):
+            yield from trials.at(plan, TELLING)
+    if not trials.calls:
+        raise trials.failure()
+    yield from trials.unequal()
+    for aim in aims:
+        yield from trials.aimed(aim, set() if rejected is None else rejected)
+    yield from trials.edges() if edges else ()
 
 
-def typical_feeds(model: ir.Model, options: InputOptions, run: Callable[[Feeds], object]) -> Feeds:
-    """One sample to time the model on: the first supplied one, else the first that `run` accepts.
+def timed_samples(model: ir.Model, options: InputOptions, run: Run) -> Iterator[Accepted]:
+    """Samples like real calls, the most important first. Each is the latest that `run` has had.
 
-    Dynamic sizes that the user leaves open become a batch of 1 and 128 on other axes.
+    Dynamic sizes that the user leaves open become a batch of 1 and 128 on other axes. A decoder
+    gets a prompt and a single step.
     """
     if options.sources:
-        return next(accepted_samples(model, options, run, []))[1]
+        yield from (_supplied(stored, model, options, run) for stored in _by_size(model, options))
+        return
     generator = Generator(model, options)
-    skipped: list[Skipped] = []
-    for shapes in generator.shapes(TYPICAL + FALLBACKS):
-        if skipped and generator.bytes(shapes) > MAX_INPUT_BYTES:
-            continue
-        for kind in (Kind.SIGNED, Kind.UNIT):
-            sample = generator.sample(shapes, kind)
-            feeds = sample.feeds()
-            try:
-                run(feeds)
-            except PoolsmithError as error:
-                skipped.append(Skipped(sample.label, str(error)))
-            else:
-                return feeds
-    raise _all_rejected(skipped)
+    trials = Trials(generator, run, [])
+    wanted = [TYPICAL, TYPICAL_STEP] if generator.rules.pasts else [TYPICAL]
+    for plan in (*wanted, *FALLBACKS):
+        if plan in wanted or not trials.calls:
+            yield from islice(trials.at(plan, _FOR_TIMING), 1)
+    if not trials.calls:
+        raise trials.failure()
 
 
-def _all_rejected(skipped: Sequence[Skipped]) -> PoolsmithError:
-    return PoolsmithError(
-        "the model rejected every generated input: give its own with --inputs, or say more with "
-        f"--shape and --range. The first was {skipped[0].sample}: {skipped[0].reason}"
-    )
+def _supplied(
+    stored: Stored, model: ir.Model, options: InputOptions, run: Run, note: Note = ignore
+) -> Accepted:
+    sample = Sample(stored.label, partial(read_feeds, stored, model, options.state, note))
+    feeds = sample.feeds()
+    try:
+        return Accepted(sample, feeds, run(feeds))
+    except PoolsmithError as error:
+        raise PoolsmithError(f"{sample.label}: {error}") from error
+
+
+def _by_size(model: ir.Model, options: InputOptions) -> list[Stored]:
+    """Files in the order given. Of a folder, the median size, the smallest and the largest."""
+
+    def size(stored: Stored) -> int:
+        feeds = read_feeds(stored, model, options.state).values()
+        return sum(prod(getattr(value, "shape", ())) for value in feeds)
+
+    sources = options.sources
+    listed = [stored for stored in sources if stored.key is None]
+    found = sorted((stored for stored in sources if stored.key is not None), key=size)
+    picked = [found[len(found) // 2], found[0], found[-1]] if found else []
+    return [*listed, *picked] if sources[0].key is None else [*picked, *listed]

@@ -18,6 +18,7 @@ from poolsmith.runtime.inputs.declared import (
     shape_text,
 )
 from poolsmith.runtime.inputs.files import Arrays, Stored
+from poolsmith.runtime.inputs.state import StatePairs, growing_axis, state_of
 from poolsmith.specs import Array
 
 Note = Callable[[str], object]
@@ -27,22 +28,27 @@ def ignore(_: str) -> None:
     """For a caller with nowhere to show a note."""
 
 
-def read_feeds(stored: Stored, model: ir.Model, note: Note) -> Feeds:
+def read_feeds(stored: Stored, model: ir.Model, state: StatePairs, note: Note = ignore) -> Feeds:
+    """State that the sample leaves out is empty, as in a first step."""
     inputs = {str(value.name): value for value in model.graph.inputs}
     required = [str(value.name) for value in required_inputs(model)]
     arrays = by_name(stored.read(), required, stored, "input")
     spare = [name for name in arrays if name not in inputs]
     absent = {name: None for name in required if isinstance(inputs[name].type, ir.OptionalType)}
-    if missing := [name for name in required if name not in arrays and name not in absent]:
+    left_out = [name for name in required if name not in arrays and name not in absent]
+    stateful = state_of(model, state) if left_out else {}
+    if missing := [name for name in left_out if name not in stateful or spare]:
         require_known(spare, required, stored.label)
         raise PoolsmithError(f"{stored.label}: no array for input {quoted(missing)}")
     if spare:
         note(f"Ignored {quoted(spare)}: the model has no such input.")
     try:
         given = (name for name in arrays if name in inputs)
-        return absent | {name: _fitted(arrays[name], inputs[name], note) for name in given}
+        feeds = {name: _fitted(arrays[name], inputs[name], note) for name in given}
     except PoolsmithError as error:
         raise PoolsmithError(f"{stored.label}: {error}") from error
+    batch = next((len(x) for x in feeds.values() if getattr(x, "ndim", 0) > 1), 1)
+    return absent | feeds | {name: _empty_state(inputs[name], batch) for name in left_out}
 
 
 def by_name(
@@ -69,6 +75,13 @@ def as_array(given: Any, name: str) -> Array:
         return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     except (ValueError, TypeError) as error:
         raise PoolsmithError(f"'{name}' is not an array: {error}") from error
+
+
+def _empty_state(value: ir.Value, batch: int) -> Array:
+    declared, growing = declare(value), growing_axis(value)
+    dims = enumerate(declared.shape or ())
+    shape = [dim if isinstance(dim, int) else batch * (axis != growing) for axis, dim in dims]
+    return np.zeros(shape, declared.dtype.numpy())
 
 
 def _fitted(given: Any, value: ir.Value, note: Note) -> Any:

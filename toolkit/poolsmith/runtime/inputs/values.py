@@ -1,5 +1,6 @@
 """Seeded values for one input."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -30,6 +31,11 @@ class Kind(StrEnum):
     UNIT = "in [0, 1)"
     """Logarithms and roots are defined."""
     TIES = "with ties"
+    TYPICAL = "typical"
+    """As in a real call: no padding, and gains of 1. Models are timed and stepped on these."""
+
+
+TELLING = (Kind.SIGNED, Kind.NEGATIVE, Kind.UNIT, Kind.TIES)
 
 
 class Edge(StrEnum):
@@ -40,6 +46,19 @@ class Edge(StrEnum):
     ZERO = "a zero vector"
     MASKED = "a fully masked row"
     OFFSET = "a large mean"
+    EMPTY = "an empty axis"
+    AIMED = "unusual values"
+    """Those that a constant of the graph asks for, such as NaN or silence."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the values of one input must know about the rest of the call."""
+
+    longest: int
+    """The size of the sequence that a length refers to."""
+    seen: int
+    """How many tokens the earlier steps have had."""
 
 
 def draw(
@@ -50,32 +69,26 @@ def draw(
     rng: np.random.Generator,
     *,
     within: Range | None,
-    longest: int,
+    context: Context,
 ) -> Array:
-    """Values for one input. A length is at most `longest`."""
+    """Values for one input."""
     dtype = declared.dtype
     if dtype.numpy().kind not in "fiub":
         raise PoolsmithError(
             f"cannot generate {dtype.name.lower()} values for input '{declared.name}': "
             "give them with --inputs"
         )
-    if within is None and role.use is Use.MASK:
-        values = _mask(shape, kind, rng)
-    elif within is None and role.use is Use.AXES:
-        values = np.resize(rng.permutation(role.rows or 1), shape)
-    elif dtype.is_floating_point():
+    values = None if within else _meaningful(shape, role, kind, rng, context)
+    if values is None and dtype.is_floating_point():
         values = _floats(shape, kind, rng, within or (_RATES if role.use is Use.RATE else None))
-    else:
-        low, high = within or _integer_range(dtype, role, kind, longest)
-        values = _integers(declared, shape, rng, low, high)
-        if within is None and role.use is Use.LENGTH and values.size > 1:
-            values.flat[0] = longest  # Models size their masks by the longest row.
+    elif values is None:
+        values = _integers(declared, shape, rng, *(within or _integer_range(dtype, role, kind)))
     return np.asarray(values, dtype.numpy())
 
 
 def at_edge(signed: Array, edge: Edge, role: Role) -> Array | None:
     """A signed sample's values pushed to the edge, unless it has no meaning for this input."""
-    if not signed.size:
+    if not signed.size or edge in (Edge.EMPTY, Edge.AIMED):
         return None
     values = signed.copy()
     if edge is Edge.MASKED and role.use is Use.MASK and values.ndim:
@@ -84,7 +97,7 @@ def at_edge(signed: Array, edge: Edge, role: Role) -> Array | None:
         rows[-1], rows[0] = 1, 0
     elif edge is Edge.MASKED and role.use is Use.LENGTH and values.size > 1:
         values.flat[-1] = 0
-    elif edge is Edge.MASKED or role.use is not Use.DATA or values.dtype.kind != "f":
+    elif edge is Edge.MASKED or not role.is_data or values.dtype.kind != "f":
         return None
     elif edge is Edge.LARGE:
         values.flat[:2] = 1.5, -1.5
@@ -102,10 +115,37 @@ def at_edge(signed: Array, edge: Edge, role: Role) -> Array | None:
     return values
 
 
+def _meaningful(
+    shape: tuple[int, ...], role: Role, kind: Kind, rng: np.random.Generator, context: Context
+) -> Array | None:
+    """The values of an input that is no plain data."""
+    match role.use:
+        case Use.MASK:
+            return _mask(shape, kind, rng, context.seen)
+        case Use.FLAG:
+            return np.full(shape, kind not in (Kind.NEGATIVE, Kind.TIES))
+        case Use.AXES:
+            return np.resize(rng.permutation(role.rows or 1), shape)
+        case Use.OFFSET:
+            return np.full(shape, context.seen)
+        case Use.POSITION:
+            places = np.resize(context.seen + np.arange(shape[-1] if shape else 1), shape)
+            return places % role.rows if role.rows else places
+        case Use.LENGTH:
+            least = context.longest if kind is Kind.TYPICAL else 1
+            lengths = np.asarray(rng.integers(least, context.longest, shape, endpoint=True))
+            if lengths.size > 1:
+                lengths.flat[0] = context.longest  # Models size their masks by the longest row.
+            return lengths
+        case Use.GAIN | Use.RATE if kind is Kind.TYPICAL:
+            return np.ones(shape)
+    return None
+
+
 def _floats(
     shape: tuple[int, ...], kind: Kind, rng: np.random.Generator, within: Range | None
 ) -> Array:
-    if within is None and kind is Kind.SIGNED:
+    if within is None and kind in (Kind.SIGNED, Kind.TYPICAL):
         return rng.standard_normal(shape, np.float32)
     unit: Array = rng.random(shape, np.float32)
     if kind is Kind.TIES:
@@ -115,13 +155,11 @@ def _floats(
     return np.asarray(low + unit * (high - low))
 
 
-def _integer_range(dtype: ir.DataType, role: Role, kind: Kind, longest: int) -> Range:
+def _integer_range(dtype: ir.DataType, role: Role, kind: Kind) -> Range:
     least, most = int(dtype.min), int(dtype.max)
     if role.rows is not None:
         rows = min(role.rows, 3) if kind is Kind.TIES else role.rows
         return 0, min(rows - 1, most)
-    if role.use is Use.LENGTH:
-        return 1, min(longest, most)
     if role.use is Use.COUNT:
         return 1, 4
     low, high = max(least, -128), most if dtype.itemsize == 1 else 127
@@ -145,11 +183,15 @@ def _integers(
         ) from error
 
 
-def _mask(shape: tuple[int, ...], kind: Kind, rng: np.random.Generator) -> Array:
-    """Rows of ones that end in padding. With ties, the zeros are scattered instead."""
-    if not shape or shape[-1] < 2:
-        return np.full(shape, kind in (Kind.SIGNED, Kind.UNIT) or bool(shape))
+def _mask(shape: tuple[int, ...], kind: Kind, rng: np.random.Generator, seen: int) -> Array:
+    """Rows of ones that end in padding. With ties, the zeros are scattered instead.
+
+    After a first step, only the past can have padding.
+    """
+    if not shape or shape[-1] < 2 or kind is Kind.TYPICAL or (seen and kind is not Kind.TIES):
+        return np.ones(shape)
     cells = np.arange(shape[-1])
     if kind is Kind.TIES:
-        return np.asarray((rng.random(shape, np.float32) < 0.5) | (cells == 0))
+        is_kept = (cells == 0) | (cells >= (seen or shape[-1]))
+        return np.asarray((rng.random(shape, np.float32) < 0.5) | is_kept)
     return np.asarray(cells < rng.integers(max(1, shape[-1] // 4), shape[-1], (*shape[:-1], 1)))

@@ -1,7 +1,7 @@
 """What all ways of verifying share: the outputs come first, and float64 settles a doubt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
@@ -10,7 +10,7 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.inputs import Aim, Feeds, Sample
+from poolsmith.runtime.inputs import Feeds, Sample
 from poolsmith.verifier.arbiter.float64 import Float64
 from poolsmith.verifier.arbiter.ruling import Arbiter
 from poolsmith.verifier.checks.turns import Turns
@@ -27,6 +27,7 @@ from poolsmith.verifier.compare.types import Arithmetic, coarsest
 from poolsmith.verifier.explain.mismatch import measure
 from poolsmith.verifier.findings import Finding, Kind, Ledger
 from poolsmith.verifier.model_under_test import ModelUnderTest, Runner
+from poolsmith.verifier.pairing.changed_weights import WeightChange
 from poolsmith.verifier.pieces import cut
 from poolsmith.verifier.quantized import is_quantized
 from poolsmith.verifier.result import Mismatch, VerifyResult
@@ -80,7 +81,8 @@ class Checker(ABC):
         """Those that hold if no difference is found."""
         self.remarks: dict[str, None] = {}
         """Those that hold either way."""
-        self.aims: list[Aim] = []
+        self.lookups: dict[ir.Node, WeightChange] = {}
+        """The nodes of A that read a table whose rows differ in B."""
         self.looks = 0
         """The samples, edges aside, on which the layers were judged."""
         self._has_failed = False
@@ -255,3 +257,7 @@ class Checker(ABC):
 
 def fault_of(mismatch: Mismatch, blame: str | None = None) -> Finding:
     return Finding(Kind.FAULT, mismatch=replace(mismatch, blame=blame or mismatch.blame))
+
+
+def worst_db(outputs: Iterable[Judged]) -> float:
+    return min((o.measures.snr_db for o in outputs if o.measures.snr_db is not None), default=inf)

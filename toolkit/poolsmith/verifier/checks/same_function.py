@@ -1,8 +1,7 @@
 """B against A: first by the outputs, then by what happens inside."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from poolsmith.runtime.inputs import Edge, Feeds
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU
 from poolsmith.verifier.arbiter.rounding import Rounding
-from poolsmith.verifier.checks.checker import Checker, Differing, Run, fault_of
-from poolsmith.verifier.compare.outputs import Criteria, Judged, named_outputs
+from poolsmith.verifier.checks.checker import Checker, Differing, Run, fault_of, worst_db
+from poolsmith.verifier.compare.outputs import Criteria, named_outputs
 from poolsmith.verifier.compare.tensors import compare, is_float
 from poolsmith.verifier.findings import Finding, Kind, first_of
 from poolsmith.verifier.judges.fusions import faulty_fusion, is_fusion_spelled_out, lost_fusion
@@ -36,7 +35,7 @@ class SameFunction(Checker):
         super().__init__(a, b, criteria)
         self.judge = RoundingJudge(a, b, pair(a, b))
         self._kernel_judges = [KernelJudge(tested.on_cpu()) for tested in (a, b)]
-        self._weights, self.aims = compare_weights(self.judge.layers)
+        self._weights, self.lookups = compare_weights(self.judge.layers)
         self._proves_changes = False
         """Whether on some sample every changed node had real data to work on, and was right."""
         self._lost_to_chance = False
@@ -57,7 +56,7 @@ class SameFunction(Checker):
             result = replace(
                 result, verdict=Verdict.INCONCLUSIVE, summary=f"Nothing was proved: {why}."
             )
-        proved = self._proves_changes and not unconfirmed
+        proved = self._proves_changes and not unconfirmed and not result.unreached
         return replace(
             result,
             holds=result.equal or (result.verdict is Verdict.INCONCLUSIVE and proved),
@@ -133,7 +132,7 @@ class SameFunction(Checker):
             self.turns.release()
         own = self.outputs.judge(run.expected, again).values()
         finite = (judged for judged in own if judged.comparison.is_finite)
-        return _worst_db(differing.values()) > _worst_db(finite) - _MARGIN_DB
+        return worst_db(differing.values()) > worst_db(finite) - _MARGIN_DB
 
     def _hidden_fault(self, layers: list[Finding], origin: Finding | None) -> Finding | None:
         first = next((finding for finding in layers if finding.mismatch), None)
@@ -206,7 +205,3 @@ class SameFunction(Checker):
         a, b = (NodeInfo.of(node) if v and (node := v.producer()) else None for v in both)
         mismatch = replace(finding.mismatch, tensor=str(value.name), node_a=a, node_b=b)
         return replace(finding, mismatch=mismatch)
-
-
-def _worst_db(outputs: Iterable[Judged]) -> float:
-    return min((o.measures.snr_db for o in outputs if o.measures.snr_db is not None), default=inf)

@@ -1,7 +1,8 @@
 """Takes a checker through all samples, to a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx_ir as ir
 from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Feeds, Sample, Skipped, accepted_samples
 from poolsmith.verifier.checks.checker import Checker, Ruling, Run, fault_of
+from poolsmith.verifier.coverage.tracker import Coverage
 from poolsmith.verifier.findings import Finding, Kind
 from poolsmith.verifier.result import Mismatch, Verdict, VerifyResult
 from poolsmith.verifier.settings import Settings
@@ -25,6 +27,7 @@ class Outcome:
     skipped: list[Skipped] = field(default_factory=list)
     passes: dict[int, bool] = field(default_factory=dict)
     """For the samples that were judged, by their place in `samples`."""
+    unreached: list[str] = field(default_factory=list)
     worst: Sample | None = None
     fault: Finding | None = None
     feeds: Feeds = field(default_factory=dict)
@@ -36,13 +39,18 @@ class Outcome:
 
 
 def check_samples(
-    checker: Checker, settings: Settings, also_fits: ir.Model | None = None
+    checker: Checker,
+    settings: Settings,
+    also_fits: ir.Model | None = None,
+    more: Iterable[Sample] = (),
 ) -> Outcome:
     """Generated samples end at the first fault. The user's own are all run, for their pass rate."""
     options, outcome = settings.samples, Outcome()
     worst_badness, worst_place = (False, -inf, -inf), 0
     set_aside: tuple[Finding, Sample, Feeds] | None = None
     checker.runner()  # A model that does not load has not rejected a sample.
+    is_rounded = checker.narrower is not None
+    coverage = Coverage(checker.a, checker.b, checker.lookups, is_rounded=is_rounded)
     accepted = accepted_samples(
         checker.a.model,
         options,
@@ -50,10 +58,12 @@ def check_samples(
         outcome.skipped,
         also_fits=also_fits,
         edges=True,
-        aims=checker.aims,
+        aims=coverage.aims(),
+        rejected=coverage.rejected,
         note=checker.remarks.setdefault,
     )
-    for done, run in enumerate(_runs(checker, accepted)):
+    further = ((sample, (feeds := sample.feeds()), checker.first(feeds)) for sample in more)
+    for done, run in enumerate(_runs(checker, chain(accepted, further))):
         sample = run.sample
         if settings.progress:
             settings.progress(f"{_bar(done, len(options.sources))}verifying on {sample.label}")
@@ -63,6 +73,8 @@ def check_samples(
             outcome.skipped.append(Skipped(sample.label, f"it leads to NaN. {fault.note}"))
             set_aside = set_aside or (fault, sample, run.feeds)
             continue
+        if not (fault or outcome.fault or (sample.edge and is_rounded)):
+            coverage.record(run.feeds, checker.ledger.blank())
         if sample.edge and not fault:
             outcome.edges.append(sample.label)
             continue
@@ -77,6 +89,7 @@ def check_samples(
             if not options.sources:
                 break
     checker.turns.release()
+    outcome.unreached = [str(target) for target in coverage.unreached()]
     if set_aside and not outcome.samples:
         outcome.fail(*set_aside)
     if (worst := outcome.worst) and not outcome.fault:
@@ -102,6 +115,9 @@ def result_of(
         summary = (
             f"Nothing was proved: {uninformative}. Give real inputs with --inputs, or a --range."
         )
+    elif outcome.unreached:
+        verdict = Verdict.INCONCLUSIVE
+        summary = f"No sample reached {outcome.unreached[0]}. Give one with --inputs."
     else:
         count = len(outcome.passes)
         samples = "the 1 sample" if count == 1 else f"all {count} samples"
@@ -119,6 +135,7 @@ def result_of(
         mismatch=mismatch,
         notes=(*notes, *(() if mismatch else checker.notes)),
         edges=tuple(outcome.edges),
+        unreached=() if mismatch else tuple(outcome.unreached),
         samples_traced=min(checker.looks, len(outcome.samples)),
         samples_judged=len(outcome.passes),
         samples_passed=sum(outcome.passes.values()),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isfinite
 
-from poolsmith.verifier.result import Mismatch, OutputCheck, Verdict, VerifyResult
+from poolsmith.verifier.result import Drift, Mismatch, OutputCheck, Verdict, VerifyResult
 
 _MOST_ROWS = 6
 _MOST_LAYERS = 5
@@ -20,6 +20,8 @@ def describe(result: VerifyResult) -> str:
 def lines_of(result: VerifyResult) -> list[str]:
     rows = [*mismatch_rows(result.mismatch)] if result.mismatch else []
     rows += _labelled("layers", [layer_text(layer) for layer in result.layers], most=None)
+    rows += _labelled("unreached", result.unreached[1:])
+    rows += drift_rows(result.drift) if result.drift else ()
     rows += _measures(result)
     noisiest = result.precision.layers[:_MOST_LAYERS] if result.precision else ()
     rows += _labelled("noisiest", [str(layer) for layer in noisiest])
@@ -44,6 +46,19 @@ def mismatch_rows(mismatch: Mismatch) -> Iterator[Row]:
         ("cause", mismatch.blame),
     ]
     return ((label, str(text)) for label, text in rows if text)
+
+
+def drift_rows(drift: Drift) -> Iterator[Row]:
+    if not (count := len(drift.snr_db)):
+        return
+    if drift.same_token is not None:
+        first = drift.first_other_token
+        alike = f"both choose the same token in {drift.same_token:.1%} of {_count(count, 'step')}"
+        yield "tokens", alike + (f"; the first other one is in step {first}" if first else "")
+    worst = min(range(count), key=drift.snr_db.__getitem__)
+    steps = (f"{decibels(drift.snr_db[n])} in step {n + 1}" for n in sorted({0, worst, count - 1}))
+    yield "drift", f"each on its own state: {', '.join(steps)}"
+    yield from (("", _output_text(output)) for output in drift.outputs[:_MOST_ROWS])
 
 
 def number(value: float | None) -> str:

@@ -1,5 +1,7 @@
 """The subgraph of an If, a Loop or a Scan as a model of its own, with the inputs that it gets."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import onnx_ir as ir
 
@@ -7,7 +9,10 @@ from poolsmith.graph import attributes_of
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
 from poolsmith.verifier.model_under_test import ModelUnderTest
-from poolsmith.verifier.pieces import Piece, Tensors
+from poolsmith.verifier.pieces import Piece, Tensors, cut
+from poolsmith.verifier.walk import stream
+
+_MOST_ITERATIONS = 64
 
 
 def first_entry(
@@ -17,7 +22,46 @@ def first_entry(
     operands = [None if value is None else tensors[value] for value in node.inputs]
     if (entry := _entry(node, operands)) is None:
         return None
+    return _alone(tested, node, tensors, *entry)
+
+
+def entries(
+    tested: ModelUnderTest, node: ir.Node, feeds: Feeds
+) -> Iterator[tuple[ir.Graph, ModelUnderTest, Feeds]]:
+    """The subgraph that runs on these inputs of the model. A Loop's comes once an iteration."""
+    held = dict(stream(tested, feeds, [*filter(tested.can_expose, tested.reads[node])]))
+    tensors = all_operands(tested, node, tested.fed(feeds) | held)
+    operands = [None if value is None else tensors[value] for value in node.inputs]
+    if (entry := _entry(node, operands)) is None:
+        return
     graph, arguments = entry
+    body, inputs = _alone(tested, node, tensors, graph, arguments)
+    yield graph, body, inputs
+    if node.op_type == "Loop":
+        trips = _MOST_ITERATIONS if operands[0] is None else operands[0].item()
+        run, names = body.open_whole(deployed=False), [str(v.name) for v in graph.inputs]
+        for iteration in range(1, min(trips, _MOST_ITERATIONS)):
+            carried = run(inputs)
+            if operands[1] is not None and not carried[0].all():
+                return
+            inputs = {**inputs, **dict(zip(names, [np.array(iteration), *carried], strict=False))}
+            yield graph, body, inputs
+
+
+def all_operands(tested: ModelUnderTest, node: ir.Node, tensors: Tensors) -> Tensors:
+    """All that the node reads, constants included."""
+
+    def tensor(value: ir.Value) -> Array:
+        if (stored := ir.convenience.get_const_tensor(value)) is not None:
+            return stored.numpy()
+        return cut(tested, [value], tensors).run(tensors, deployed=True)[0]
+
+    return {v: tensors[v] if v in tensors else tensor(v) for v in tested.reads[node]}
+
+
+def _alone(
+    tested: ModelUnderTest, node: ir.Node, tensors: Tensors, graph: ir.Graph, arguments: list[Array]
+) -> tuple[ModelUnderTest, Feeds]:
     # Weights stay weights, so that they are not copied into every session.
     weights = [value for value in tested.reads[node] if value.is_initializer()]
     captured = [value for value in tested.reads[node] if not value.is_initializer()]

@@ -9,7 +9,6 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.inputs import Aim
 from poolsmith.runtime.inputs.roles import role_of
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.tensors import compare, errors_of, typical_magnitude
@@ -23,8 +22,7 @@ FEW_VALUES = 8
 """Up to this size a constant is a setting, and is shown in full."""
 _BLOCK_VALUES = 2**20
 _IDS_AT_ONCE = 1024
-_MOST_ROWS = 8
-_MOST_POSITIONS = 2048
+MOST_ROWS = 8
 
 _Weights = dict[ir.Value, ir.TensorProtocol]
 
@@ -34,11 +32,13 @@ class WeightChange:
     name: str
     max_error: float
     rows: tuple[int, ...]
-    """Those of the first axis that differ by more than rounding, the worst first."""
+    """Those of the first long axis that differ by more than rounding, the worst first."""
+    ids: ir.Value | None = None
+    """If the rows were found by looking them up, the tensor of A that they were given in."""
 
     def __str__(self) -> str:
         text = f"weights '{self.name}' differ by up to {self.max_error:.3g}"
-        if 0 < len(self.rows) <= _MOST_ROWS:
+        if 0 < len(self.rows) <= MOST_ROWS:
             rows = ", ".join(map(str, sorted(self.rows)))
             return f"{text}, in row{'s' * (len(self.rows) > 1)} {rows}"
         return text
@@ -46,15 +46,19 @@ class WeightChange:
 
 def weight_change(name: str, a: Array, b: Array) -> WeightChange | None:
     """For numbers of one shape. They are read a block at a time."""
+    while a.ndim > 1 and len(a) == 1:
+        a, b = a[0], b[0]
     step = max(_BLOCK_VALUES // max(prod(a.shape[1:]), 1), 1)
     blocks = ((a[i : i + step], b[i : i + step]) for i in range(0, len(a), step))
     return _change(name, blocks, {ir.DataType.from_numpy(x.dtype) for x in (a, b)})
 
 
-def compare_weights(layers: Iterable[Layer]) -> tuple[list[WeightChange], list[Aim]]:
-    """Over the layers that are not the same in both models."""
+def compare_weights(
+    layers: Iterable[Layer],
+) -> tuple[list[WeightChange], dict[ir.Node, WeightChange]]:
+    """Over the layers that are not the same. Also gives the nodes that look up changed rows."""
     changes: dict[str, WeightChange] = {}
-    aims: dict[str, Aim] = {}
+    readers: dict[ir.Node, WeightChange] = {}
     for layer in (layer for layer in layers if not layer.is_unchanged):
         ours, theirs = _weights(layer.a), _weights(layer.b)
         changes |= {change.name: change for change in _changes(ours, theirs) if change.rows}
@@ -68,11 +72,9 @@ def compare_weights(layers: Iterable[Layer]) -> tuple[list[WeightChange], list[A
                 continue
             by_position = layer.a.tested.data_dependent.isdisjoint(lookup.inputs)
             change = None if by_position else _lookup_change(layer, str(table.name))
-            if change := change or changes.get(str(table.name)):
-                rows = [row for row in change.rows if not by_position or row < _MOST_POSITIONS]
-                if rows:
-                    aims[change.name] = Aim(change.name, rows[:_MOST_ROWS], by_position)
-    return list(changes.values()), list(aims.values())
+            if (change := change or changes.get(str(table.name))) and change.rows:
+                readers[lookup] = change
+    return list(changes.values()), readers
 
 
 def _weights(piece: Piece) -> _Weights:
@@ -121,7 +123,8 @@ def _lookup_change(layer: Layer, name: str) -> WeightChange | None:
         change = _change(name, blocks, types)
     except PoolsmithError:
         return None
-    return change and WeightChange(name, change.max_error, tuple(r % rows for r in change.rows))
+    change = change or WeightChange(name, 0, ())
+    return WeightChange(name, change.max_error, tuple(row % rows for row in change.rows), ids)
 
 
 def _change(

@@ -40,6 +40,25 @@ class Signatures:
                 constants[value] = self._number(key)
         return keys
 
+    def of_branch(self, graph: ir.Graph, model: ir.Model) -> Hashable:
+        """With the weights that it reads from outside, and without the names of its values."""
+        nodes = [node for node in graph.all_nodes() if node.op_type != "Constant"]
+        own = (*graph.inputs, *(value for node in nodes for value in node.outputs))
+        places = {value: place for place, value in enumerate(own)}
+
+        def key(value: ir.Value | None) -> Hashable:
+            if value is None or value in places:
+                return value and places[value]
+            if (tensor := ir.convenience.get_const_tensor(value)) is not None:
+                return self._tensor(tensor)
+            node = value.producer()
+            return (
+                (node.op_type, *map(key, filter(_is_weight, node.inputs))) if node else value.name
+            )
+
+        steps = ((self._operation(n, model, model.graph), *map(key, n.inputs)) for n in nodes)
+        return *steps, *map(key, graph.outputs)
+
     def _number(self, key: Hashable) -> int:
         """Nested keys would make hashing as slow as the graph is deep."""
         return self._numbers.setdefault(key, len(self._numbers))
@@ -90,6 +109,10 @@ class Signatures:
 def operands_of(tested: ModelUnderTest, node: ir.Node) -> tuple[ir.Value | None, ...]:
     """The node's inputs by position, then whatever its subgraphs read."""
     return (*node.inputs, *(tested.reads[node] if any(True for _ in subgraphs_of(node)) else ()))
+
+
+def _is_weight(value: ir.Value | None) -> bool:
+    return value is not None and value.is_initializer()
 
 
 def _constant_tensor(node: ir.Node) -> ir.TensorProtocol | None:
