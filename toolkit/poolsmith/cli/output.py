@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.wording import milliseconds as milliseconds
 
 _SECONDS_BETWEEN_LOG_LINES = 3
 

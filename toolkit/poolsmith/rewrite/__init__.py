@@ -8,7 +8,6 @@ from poolsmith.rewrite.engine.replay import rewritten, stamped
 from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.site_search import find_sites
 from poolsmith.rewrite.engine.sites import (
-    Refusal,
     Rewrite,
     Site,
     default_rewrites,
@@ -25,7 +24,6 @@ __all__ = [
     "Patterns",
     "Plan",
     "Reason",
-    "Refusal",
     "Result",
     "Rewrite",
     "Site",

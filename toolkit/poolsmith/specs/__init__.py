@@ -2,7 +2,7 @@
 
 from poolsmith.specs.pool import PoolKind, PoolSpec
 from poolsmith.specs.quantization import Quantization
-from poolsmith.specs.reduce import ReduceKind, ReduceSpec, sorted_axes
+from poolsmith.specs.reduce import ReduceKind, ReduceSpec
 from poolsmith.specs.reference import evaluate, max_indices
 from poolsmith.specs.tensors import Array, Dim, Shape
 from poolsmith.specs.window import Window
@@ -22,5 +22,4 @@ __all__ = [
     "Window",
     "evaluate",
     "max_indices",
-    "sorted_axes",
 ]

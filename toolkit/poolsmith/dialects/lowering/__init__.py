@@ -1,7 +1,7 @@
 """What the dialects share to turn a layer into our operators, with stock nodes around them."""
 
-from poolsmith.dialects.lowering.axis import SAME, Axis, Rounding
+from poolsmith.dialects.lowering.axis import Axis, Rounding
 from poolsmith.dialects.lowering.inferred import Layer
 from poolsmith.dialects.lowering.pooling import Pooling
 
-__all__ = ["SAME", "Axis", "Layer", "Pooling", "Rounding"]
+__all__ = ["Axis", "Layer", "Pooling", "Rounding"]
