@@ -1,6 +1,7 @@
 """Plans are a stored format: those in plans/ must replay for ever. The folder is only added to.
 
-Each model there is a smaller copy of the one that its plan was tuned on.
+Each model there is the one that its plan was tuned on, or a smaller copy. rules.txt lists every
+rule that a stored plan may name.
 """
 
 import json
@@ -10,9 +11,14 @@ from pathlib import Path
 import pytest
 
 import poolsmith
+from poolsmith.optimizer import Plan
+from poolsmith.rewrite.engine.migrations import SUCCESSORS
+from poolsmith.rewrite.engine.skips import RULE_NAMES
 from tests.optimizer.machine import operators
 
-PLANS = sorted((Path(__file__).parent / "plans").glob("*.json"))
+FOLDER = Path(__file__).parent / "plans"
+PLANS = sorted(FOLDER.glob("*.json"))
+ENCODER = FOLDER / "encoder.onnxtxt"
 
 
 @pytest.mark.parametrize("plan", PLANS, ids=lambda path: path.stem)
@@ -23,3 +29,31 @@ def test_a_recorded_plan_replays(plan):
     assert Counter(op for op in operators(result) if op.startswith("native")) == Counter(planned)
     assert (result.opset_import[0].version == 18) == recorded.get("lower_opset", False)
     assert poolsmith.verify(source, result).equal
+
+
+def test_every_rule_that_was_released_is_still_there_or_has_a_migration():
+    released = set((FOLDER / "rules.txt").read_text().split())
+    assert RULE_NAMES - released == set(), "add these to rules.txt"
+    assert released - RULE_NAMES == SUCCESSORS.keys(), "give these a row in migrations.py"
+    assert set(SUCCESSORS.values()) <= {*RULE_NAMES, None}
+
+
+def ours_after(**sites_by_rule):
+    rewrites = [{"rule": rule, "sites": sites} for rule, sites in sites_by_rule.items()]
+    rewrites.append({"rule": "plain", "operator": "ReduceMax", "sites": ["peak"]})
+    result = poolsmith.convert(
+        ENCODER, plan=Plan.from_dict({"poolsmith_plan": 1, "rewrites": rewrites})
+    )
+    assert poolsmith.verify(ENCODER, result).equal
+    return sorted(op for op in operators(result) if op.startswith("native"))
+
+
+def test_the_successor_of_a_rule_takes_its_sites():
+    ours = ours_after(normalize=["spread"], masked_mean=["total"])
+    assert ours == ["native ReduceMax", "native Region", "native Region"]
+
+
+def test_a_site_that_no_successor_takes_stays_as_it_is(monkeypatch):
+    monkeypatch.setitem(SUCCESSORS, "withdrawn", None)
+    # The region that holds `exp` would take `peak` too.
+    assert ours_after(withdrawn=["total"], where=["mix", "exp"]) == ["native ReduceMax"]

@@ -8,6 +8,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
+from poolsmith.rewrite.engine.migrations import SUCCESSORS, successors_of
 from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass
 from poolsmith.rewrite.engine.plans import Plan, Recipe, offers_by_site
 from poolsmith.rewrite.engine.site_search import find_sites
@@ -68,7 +69,8 @@ def _named(name: str, passes: Sequence[Pass]) -> Pass:
 def _planned(plan: Plan, sites: Sequence[Site]) -> list[Rewrite]:
     offers = offers_by_site(sites)
     by_name = dict(zip(offers, sites, strict=True))
-    found = {name: offers.get(name, {}).get(recipe) for name, recipe in plan.rewrites.items()}
+    current = {name: each for name, each in plan.rewrites.items() if each.rule not in SUCCESSORS}
+    found = {name: offers.get(name, {}).get(recipe) for name, recipe in current.items()}
     if missing := [name for name, rewrite in found.items() if rewrite is None]:
         first, *others = missing
         problem = _misfit(first, plan.rewrites[first], by_name.get(first))
@@ -78,7 +80,7 @@ def _planned(plan: Plan, sites: Sequence[Site]) -> list[Rewrite]:
     if len(rewrites) < len(found):
         name = next(name for name, rewrite in found.items() if rewrite not in rewrites)
         raise PoolsmithError(f"the plan does not fit: the site '{name}' overlaps another")
-    return rewrites
+    return without_overlaps([*rewrites, *successors_of(plan.rewrites, sites)])
 
 
 def _misfit(name: str, recipe: Recipe, site: Site | None) -> str:
