@@ -15,6 +15,7 @@ from poolsmith.cli import app
 from tests.graph.builders import save_external
 
 OPTIMIZE = "optimize m.onnx --inputs x.npz --budget 0.2 --threads 1"
+VERIFY = "verify m.onnx b.onnx --inputs x.npz --report out/page"
 EVERYTHING = "-o out/m.onnx --report out/page --save-plan out/plan"
 
 
@@ -45,6 +46,9 @@ def modes_after(command):
     ("command", "private", "outputs"),
     [
         (f"{OPTIMIZE} {EVERYTHING}", "weights.bin", 4),
+        (f"{VERIFY} --save-repro out", "weights.bin", 4),
+        (f"{VERIFY} --save-repro out", "b.onnx", 4),
+        (f"{VERIFY} --save-repro out", "x.npz", 4),
         ("layer layer.json -o out/m.onnx", "layer.json", 1),
     ],
 )

@@ -181,6 +181,11 @@ def test_quick_commands_import_nothing_heavy(arguments):
     assert finish(start(blocked, *arguments.split())) == (0, "")
 
 
+def test_serving_a_model_does_not_import_pydantic():
+    script = "import poolsmith, sys; poolsmith.session; sys.exit('pydantic' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")

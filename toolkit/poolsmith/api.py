@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from poolsmith.dialects.layer import build_layer
+import onnx
+
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import (
     ModelSource,
     label_of,
     load_model,
+    made_from,
     require_safe_outputs,
     write_atomically,
 )
@@ -102,14 +104,23 @@ def verify(
         progress=progress,
     )
     require_provider(settings.provider)
-    require_safe_outputs(
+    sources = require_safe_outputs(
         models=[model for model in (a, b) if model is not None],
         reads=[*input_files(inputs), *input_files(expected, "output"), *libraries],
         writes=[report],
         folders=None if save_repro is None else {save_repro: REPRO_FILES},
     )
     names = label_of(a), label_of(a if b is None else b)
-    result = verify_models(load_model(a), None if b is None else load_model(b), settings, names)
-    if report is not None:
-        write_atomically(report, verify_page(result))
+    models = load_model(a), None if b is None else load_model(b)
+    with made_from(sources):
+        result = verify_models(*models, settings, names)
+        if report is not None:
+            write_atomically(report, verify_page(result))
     return result
+
+
+def build_layer(description: Mapping[str, Any]) -> onnx.ModelProto:
+    """A model with one input and one output that computes the described layer."""
+    from poolsmith.dialects.layer import infer_layer  # With pydantic, which is slow to import.
+
+    return infer_layer(description).to_onnx()

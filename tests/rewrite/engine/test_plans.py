@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from onnx import numpy_helper
 
 from poolsmith import PoolsmithError, convert, optimize, verify
+from poolsmith.graph.documents import MAX_FILE_BYTES
 from poolsmith.optimizer import Plan
-from poolsmith.rewrite.engine.plans import MAX_FILE_BYTES, Recipe
+from poolsmith.rewrite.engine.plans import Recipe
 from tests.graph.builders import parse
 from tests.optimizer.machine import Machine, operators
 

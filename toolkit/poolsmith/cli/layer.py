@@ -1,6 +1,5 @@
 """`poolsmith layer`"""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,14 +29,12 @@ def layer(
     """Infer a TensorFlow.js, MindSpore, Arm NN or Compute Library layer, and write it as ONNX."""
     from poolsmith.dialects.layer import infer_layer
     from poolsmith.graph import load_model, made_from, require_safe_outputs, save_model
+    from poolsmith.graph.documents import read_json
 
     sources = require_safe_outputs(reads=[description], output=output)
+    document = read_json(description)
     try:
-        inferred = infer_layer(json.loads(description.read_bytes(), object_pairs_hook=_unique))
-    except OSError as error:
-        raise PoolsmithError(f"cannot read {description}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise PoolsmithError(f"{description} is not valid JSON: {error}") from error
+        inferred = infer_layer(document)
     except PoolsmithError as error:
         raise PoolsmithError(f"{description}: {error}") from error
     model = inferred.to_onnx()
@@ -55,13 +52,6 @@ def layer(
     say(*(f"Warning: {warning}" for warning in inferred.warnings))
     if output:
         say(f"Wrote {output}")
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise PoolsmithError(f"{key!r} is given {count} times")
-    return dict(pairs)
 
 
 def _document(inferred: "Layer") -> dict[str, Any]:

@@ -3,13 +3,24 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import onnx_ir as ir
+from pydantic import AfterValidator
 
 from poolsmith.dialects import arguments
-from poolsmith.dialects.arguments import QuantizationInfo
+from poolsmith.dialects.arguments import (
+    Flag,
+    Integer,
+    Natural,
+    Positive,
+    QuantizationInfo,
+    Sizes,
+    checked,
+    must_be,
+    of_length,
+)
 from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding, sums
 from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
@@ -25,24 +36,28 @@ _EMPTY_COPY = (
 )
 
 
+def _has(*names: str) -> AfterValidator:
+    return must_be(f"an object with {' and '.join(names)}", lambda given: given.keys() == {*names})
+
+
+@checked
 def reduce_mean(
-    input_shape: Shape,
-    reduction_axis: Sequence[int],
-    keep_dims: bool,
+    input_shape: Annotated[Sizes, of_length(*range(1, _MAX_RANK + 1))],
+    reduction_axis: Sequence[Integer],
+    keep_dims: Flag,
     *,
     dtype: Literal["F32", "F16", "QASYMM8", "QASYMM8_SIGNED"] = "F32",
     input_quantization: QuantizationInfo | None = None,
     output_quantization: QuantizationInfo | None = None,
 ) -> Layer:
     """`CLReduceMean`. Shapes are row-major, but axis 0 is the innermost, as in the library."""
-    element = np.dtype(_DTYPES[arguments.choice("dtype", dtype, _DTYPES)])
+    element = np.dtype(_DTYPES[dtype])
     quantizations = arguments.quantizations(element, input_quantization, output_quantization)
-    shape = arguments.shape("input_shape", input_shape, *range(1, _MAX_RANK + 1))
-    keeps = arguments.flag("keep_dims", keep_dims)
-    axes = _reduced_axes(reduction_axis, shape, keeps)
+    shape = tuple(input_shape)
+    axes = _reduced_axes(reduction_axis, shape, keep_dims)
     spec = ReduceSpec(ReduceKind.MEAN, shape, tuple(axes))
     counted = range(len(shape))[-len(trimmed(shape)) :]
-    remaining = [axis for axis in counted if keeps or axis not in axes]
+    remaining = [axis for axis in counted if keep_dims or axis not in axes]
     output_shape = trimmed(tuple(spec.output_shape[axis] for axis in remaining))
     kept = remaining[len(remaining) - len(output_shape) :]
 
@@ -67,7 +82,7 @@ def reduce_mean(
         return builder.squeeze(x, [axis for axis in range(len(shape)) if axis not in kept])
 
     differences = [f"Axis 0 is the innermost: in ONNX's numbering these axes are {axes}."]
-    if len(output_shape) < len(shape) - (0 if keeps else len(axes)):
+    if len(output_shape) < len(shape) - (0 if keep_dims else len(axes)):
         differences.append("Outermost axes of size 1 are dropped from the output.")
     warnings = []
     if quantizations and quantizations[0] == quantizations[1]:
@@ -93,13 +108,14 @@ def trimmed(shape: Shape) -> Shape:
     return shape[len(list(takewhile(lambda size: size == 1, shape[:-1]))) :]
 
 
-def _reduced_axes(reduction_axis: object, shape: Shape, keep_dims: bool) -> list[int]:
+def _reduced_axes(listed: Sequence[int], shape: Shape, keep_dims: bool) -> list[int]:
     """As positions in the row-major `shape`, in the order in which they are reduced."""
     rank = len(trimmed(shape))
-    listed = arguments.items("reduction_axis", reduction_axis, *range(1, rank + 1))
-    inner_first = [
-        arguments.integer("reduction_axis", axis, -rank, rank - 1) % rank for axis in listed
-    ]
+    if not 1 <= len(listed) <= rank:
+        raise arguments.refusal("reduction_axis", f"a list of 1 to {rank} values", listed)
+    for axis in listed:
+        arguments.require_between("reduction_axis", axis, -rank, rank - 1)
+    inner_first = [axis % rank for axis in listed]
     if max(inner_first) > _MAX_REDUCED_AXIS:
         raise arguments.refusal("reduction_axis", "among the four innermost axes", listed)
     if not keep_dims and len(set(inner_first)) < len(inner_first):
@@ -107,42 +123,35 @@ def _reduced_axes(reduction_axis: object, shape: Shape, keep_dims: bool) -> list
     return [len(shape) - 1 - axis for axis in dict.fromkeys(inner_first)]
 
 
+@checked
 def pooling_layer(
-    input_shape: Shape,
+    input_shape: Annotated[Sizes, of_length(4)],
     pool_type: Literal["MAX", "AVG"],
-    pool_size: Mapping[Literal["width", "height"], int],
+    pool_size: Annotated[Mapping[str, Positive], _has("width", "height")],
     *,
-    stride: Mapping[Literal["x", "y"], int] | None = None,
-    pad_left: int = 0,
-    pad_right: int = 0,
-    pad_top: int = 0,
-    pad_bottom: int = 0,
+    stride: Annotated[Mapping[str, Positive], _has("x", "y")] | None = None,
+    pad_left: Natural = 0,
+    pad_right: Natural = 0,
+    pad_top: Natural = 0,
+    pad_bottom: Natural = 0,
     round: Literal["FLOOR", "CEIL"] = "FLOOR",
-    exclude_padding: bool = False,
+    exclude_padding: Flag = False,
     data_layout: Literal["NHWC"] = "NHWC",
     dtype: Literal["QASYMM8"] = "QASYMM8",
     input_quantization: QuantizationInfo | None = None,
     output_quantization: QuantizationInfo | None = None,
 ) -> Layer:
     """`NEPoolingLayer` on codes, with the same quantisation in and out."""
-    arguments.choice("dtype", dtype, ["QASYMM8"])
-    arguments.choice("data_layout", data_layout, ["NHWC"])
     given = input_quantization or {"scale": 1}
     if len(set(arguments.quantizations(np.uint8, given, output_quantization) or ())) > 1:
         raise InvalidAttributeError("output_quantization", "must equal 'input_quantization'")
-    shape = arguments.shape("input_shape", input_shape, 4)
-    kind = _POOL_TYPES[arguments.choice("pool_type", pool_type, _POOL_TYPES)]
-    rounding = Rounding[arguments.choice("round", round, ["FLOOR", "CEIL"])]
-    kernel = _height_and_width("pool_size", pool_size, "height", "width")
-    strides = [1, 1] if stride is None else _height_and_width("stride", stride, "y", "x")
-    pad = partial(arguments.integer, least=0)
-    pads = (
-        (pad("pad_top", pad_top), pad("pad_bottom", pad_bottom)),
-        (pad("pad_left", pad_left), pad("pad_right", pad_right)),
-    )
+    shape, kind, rounding = tuple(input_shape), _POOL_TYPES[pool_type], Rounding[round]
+    kernel = pool_size["height"], pool_size["width"]
+    strides = (stride["y"], stride["x"]) if stride else (1, 1)
+    pads = (pad_top, pad_bottom), (pad_left, pad_right)
     axes = tuple(map(Axis.padded, shape[1:3], kernel, strides, pads, [rounding] * 2))
     pooling = Pooling(kind, shape, axes, channels_last=True)
-    if not arguments.flag("exclude_padding", exclude_padding):
+    if not exclude_padding:
         _refuse_included_padding(pooling)
     _refuse_undefined(axes)
 
@@ -163,11 +172,6 @@ def pooling_layer(
         tuple(differences),
         tuple(warnings),
     )
-
-
-def _height_and_width(attribute: str, value: object, *names: str) -> list[int]:
-    sizes = arguments.fields(attribute, value, *names)
-    return [arguments.integer(attribute, size, least=1) for size in sizes]
 
 
 def _refuse_included_padding(pooling: Pooling) -> None:

@@ -1,87 +1,113 @@
-"""Checks for a layer's attributes, which may come straight from JSON."""
+"""The types of a layer's attributes, which may come straight from JSON. Pydantic checks them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+from inspect import signature
+from numbers import Integral
 from reprlib import repr as brief
-from typing import NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, NotRequired, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    validate_call,
+    with_config,
+)
+from typing_extensions import TypedDict  # Pydantic cannot read that of Python 3.11.
 
 from poolsmith.errors import InvalidAttributeError
-from poolsmith.specs import Dim, Quantization, Shape
+from poolsmith.graph.documents import first_fault
+from poolsmith.graph.validation import MAX_RANK
+from poolsmith.specs import Quantization
 from poolsmith.specs.window import MAX_WINDOW_VALUE
 
-MAX_RANK = 32
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
-_Name = TypeVar("_Name", bound=str)
 
+def checked(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Holds each argument to its annotation, and refuses it by its name."""
+    validated = cache(lambda: validate_call(function))
 
-class QuantizationInfo(TypedDict):
-    """`real = (code - offset) * scale`."""
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        named = signature(function).bind_partial(*args, **kwargs).arguments
+        try:
+            return validated()(**named)  # type: ignore[call-arg]
+        except ValidationError as error:
+            names, problem = first_fault(error)
+            raise InvalidAttributeError(".".join(names), problem) from error
 
-    scale: float
-    offset: NotRequired[int]
+    return call
 
 
 def refusal(attribute: str, expected: str, value: object) -> InvalidAttributeError:
     return InvalidAttributeError(attribute, f"must be {expected}, got {brief(value)}")
 
 
-def choice(attribute: str, value: object, names: Collection[_Name]) -> _Name:
-    for name in names:
-        if name == value:
-            return name
-    raise refusal(attribute, f"one of {', '.join(names)}", value)
-
-
-def flag(attribute: str, value: object) -> bool:
-    if value not in (False, True):
-        raise refusal(attribute, "true or false", value)
-    return bool(value)
-
-
-def integer(
-    attribute: str, value: object, least: int = -MAX_WINDOW_VALUE, most: int = MAX_WINDOW_VALUE
-) -> int:
-    if isinstance(value, float) and value.is_integer():  # JSON has one type of number.
-        value = int(value)
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise refusal(attribute, "an integer", value)
-    if not least <= int(value) <= most:
+def require_between(attribute: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
         raise refusal(attribute, f"between {least} and {most}", value)
-    return int(value)
 
 
-def items(attribute: str, value: object, *lengths: int) -> Sequence[object]:
-    """A list, of one of these lengths if any are given."""
-    if not isinstance(value, list | tuple):
-        raise refusal(attribute, "a list", value)
-    if lengths and len(value) not in lengths:
-        raise refusal(attribute, f"a list of {' or '.join(map(str, lengths))} values", value)
-    return value
+def must_be(expected: str, holds: Callable[[Any], object]) -> AfterValidator:
+    def check(value: _T) -> _T:
+        if not holds(value):
+            raise ValueError(expected)
+        return value
+
+    return AfterValidator(check)
 
 
-def fields(attribute: str, value: object, *names: str) -> list[object]:
-    if not isinstance(value, Mapping) or set(value) != set(names):
-        raise refusal(attribute, f"an object with {' and '.join(names)}", value)
-    return [value[name] for name in names]
+def at_least(least: int) -> AfterValidator:
+    most = MAX_WINDOW_VALUE
+    return must_be(f"between {least} and {most}", lambda value: least <= value <= most)
 
 
-def shape(attribute: str, value: object, *ranks: int, least_size: int = 1) -> Shape:
-    def size(item: object) -> Dim:
-        if item is None:
-            return None
-        if not isinstance(item, str):
-            return integer(attribute, item, least_size)
-        if not item.isprintable() or not item.strip() or item.strip().lstrip("-").isdigit():
-            raise refusal(attribute, "made of unquoted integers, names and nulls", value)
-        return item
+def of_length(*lengths: int) -> AfterValidator:
+    expected = f"a list of {' or '.join(map(str, lengths))} values"
+    return must_be(expected, lambda values: len(values) in lengths)
 
-    sizes = items(attribute, value, *ranks)
-    if len(sizes) > MAX_RANK:
-        raise refusal(attribute, f"of rank {MAX_RANK} at most", value)
-    return tuple(map(size, sizes))
+
+def _as_int(value: object) -> object:
+    """JSON has one type of number, and NumPy has many."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
+def _is_name(text: str) -> bool:
+    return text.isprintable() and bool(text.strip()) and not text.strip().lstrip("-").isdigit()
+
+
+_Int = Annotated[StrictInt, BeforeValidator(_as_int)]
+Integer = Annotated[_Int, at_least(-MAX_WINDOW_VALUE)]
+Natural = Annotated[_Int, at_least(0)]
+Positive = Annotated[_Int, at_least(1)]
+Flag = Annotated[StrictBool, BeforeValidator(lambda v: bool(v) if v in (0, 1) else v)]
+
+_Name = Annotated[str, must_be("made of unquoted integers, names and nulls", _is_name)]
+_RANK = must_be(f"of rank {MAX_RANK} at most", lambda sizes: len(sizes) <= MAX_RANK)
+Sizes = Annotated[Sequence[Positive | _Name | None], _RANK]
+SizesOrZeros = Annotated[Sequence[Natural | _Name | None], _RANK]
+
+_LEAST_SCALE, _MOST_SCALE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+_SCALE = must_be("a positive float32 number", lambda scale: _LEAST_SCALE <= scale <= _MOST_SCALE)
+
+
+@with_config(ConfigDict(extra="forbid"))
+class QuantizationInfo(TypedDict):
+    """`real = (code - offset) * scale`."""
+
+    scale: Annotated[StrictFloat, _SCALE]
+    offset: NotRequired[Integer]
 
 
 def quantizations(
@@ -96,16 +122,10 @@ def quantizations(
     if of_input is None:
         raise InvalidAttributeError("input_quantization", "is required for a quantised 'dtype'")
     source = _quantization("input_quantization", of_input, dtype)
-    if of_output is None:
-        return source, source
-    return source, _quantization("output_quantization", of_output, dtype)
+    return source, _quantization("output_quantization", of_output or of_input, dtype)
 
 
-def _quantization(attribute: str, value: object, dtype: DTypeLike) -> Quantization:
-    completed = {"offset": 0, **value} if isinstance(value, Mapping) else value
-    scale, offset = fields(attribute, completed, "scale", "offset")
-    floats, codes = np.finfo(np.float32), np.iinfo(np.dtype(dtype).name)
-    if not isinstance(scale, Real) or scale < float(floats.tiny) or not scale <= float(floats.max):
-        raise refusal(f"{attribute}.scale", "a positive float32 number", scale)
-    zero_point = integer(f"{attribute}.offset", offset, codes.min, codes.max)
-    return Quantization(float(np.float32(float(scale))), zero_point)
+def _quantization(attribute: str, given: QuantizationInfo, dtype: DTypeLike) -> Quantization:
+    codes, offset = np.iinfo(np.dtype(dtype).name), given.get("offset", 0)
+    require_between(f"{attribute}.offset", offset, codes.min, codes.max)
+    return Quantization(float(np.float32(given["scale"])), offset)

@@ -4,19 +4,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import onnx_ir as ir
 
 from poolsmith.dialects import arguments
-from poolsmith.dialects.arguments import QuantizationInfo
+from poolsmith.dialects.arguments import (
+    Flag,
+    Integer,
+    Natural,
+    Positive,
+    QuantizationInfo,
+    Sizes,
+    checked,
+    of_length,
+)
 from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding, sums
 from poolsmith.dialects.lowering.axis import Count
 from poolsmith.dialects.lowering.coding import Coding
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.graph.builder import Builder
-from poolsmith.specs import Dim, PoolKind, ReduceKind, ReduceSpec, Shape
+from poolsmith.specs import Dim, PoolKind, ReduceKind, ReduceSpec
 
 DataType = Literal["Float32", "Float16", "QAsymmU8", "QAsymmS8", "QSymmS16"]
 
@@ -29,29 +38,30 @@ _DTYPES = {
 }
 _ROUNDINGS = {"Floor": Rounding.FLOOR, "Ceiling": Rounding.CEIL}
 _AXIS_ATTRIBUTES = (
-    ("m_PoolDepth", "m_StrideZ", "m_PadFront", "m_PadBack"),
-    ("m_PoolHeight", "m_StrideY", "m_PadTop", "m_PadBottom"),
-    ("m_PoolWidth", "m_StrideX", "m_PadLeft", "m_PadRight"),
+    ("m_PoolDepth", "m_StrideZ"),
+    ("m_PoolHeight", "m_StrideY"),
+    ("m_PoolWidth", "m_StrideX"),
 )
 _LOWEST = float(np.finfo(np.float32).min)
 
 
+@checked
 def pooling3d(
-    input_shape: Shape,
+    input_shape: Annotated[Sizes, of_length(5)],
     *,
-    m_PoolDepth: int,
-    m_PoolHeight: int,
-    m_PoolWidth: int,
+    m_PoolDepth: Positive,
+    m_PoolHeight: Positive,
+    m_PoolWidth: Positive,
     m_PoolType: Literal["Max", "Average", "L2"] = "Max",
-    m_StrideZ: int = 0,
-    m_StrideY: int = 0,
-    m_StrideX: int = 0,
-    m_PadFront: int = 0,
-    m_PadBack: int = 0,
-    m_PadTop: int = 0,
-    m_PadBottom: int = 0,
-    m_PadLeft: int = 0,
-    m_PadRight: int = 0,
+    m_StrideZ: Natural = 0,
+    m_StrideY: Natural = 0,
+    m_StrideX: Natural = 0,
+    m_PadFront: Natural = 0,
+    m_PadBack: Natural = 0,
+    m_PadTop: Natural = 0,
+    m_PadBottom: Natural = 0,
+    m_PadLeft: Natural = 0,
+    m_PadRight: Natural = 0,
     m_PaddingMethod: Literal["Exclude", "IgnoreValue"] = "Exclude",
     m_OutputShapeRounding: Literal["Floor", "Ceiling"] = "Floor",
     m_DataLayout: Literal["NCDHW", "NDHWC"] = "NCDHW",
@@ -61,11 +71,7 @@ def pooling3d(
 ) -> Layer:
     """`Pooling3dDescriptor`, with its defaults: strides that are all 0 give one window."""
     coding = _coding(dtype, input_quantization, output_quantization)
-    shape = arguments.shape("input_shape", input_shape, 5)
-    arguments.choice("m_PoolType", m_PoolType, ["Max", "Average", "L2"])
-    arguments.choice("m_PaddingMethod", m_PaddingMethod, ["Exclude", "IgnoreValue"])
-    arguments.choice("m_OutputShapeRounding", m_OutputShapeRounding, _ROUNDINGS)
-    channels_last = arguments.choice("m_DataLayout", m_DataLayout, ["NCDHW", "NDHWC"]) == "NDHWC"
+    shape, channels_last = tuple(input_shape), m_DataLayout == "NDHWC"
     windows = (
         (m_PoolDepth, m_StrideZ, m_PadFront, m_PadBack),
         (m_PoolHeight, m_StrideY, m_PadTop, m_PadBottom),
@@ -99,10 +105,11 @@ def pooling3d(
     )
 
 
+@checked
 def mean(
-    input_shape: Shape,
-    m_Axis: Sequence[int] = (),
-    m_KeepDims: bool = False,
+    input_shape: Sizes,
+    m_Axis: Sequence[Integer] = (),
+    m_KeepDims: Flag = False,
     *,
     dtype: DataType = "Float32",
     input_quantization: QuantizationInfo | None = None,
@@ -110,15 +117,16 @@ def mean(
 ) -> Layer:
     """`MeanDescriptor`. No axes means all of them."""
     coding = _coding(dtype, input_quantization, output_quantization)
-    shape = arguments.shape("input_shape", input_shape)
+    shape = tuple(input_shape)
     rank = len(shape)
     if not rank:
         raise InvalidAttributeError("input_shape", "needs at least one axis")
-    listed = arguments.items("m_Axis", m_Axis) or range(rank)
-    axes = sorted(arguments.integer("m_Axis", axis, 0, rank - 1) for axis in listed)
+    axes = sorted(m_Axis or range(rank))
+    for axis in axes:
+        arguments.require_between("m_Axis", axis, 0, rank - 1)
     if len(set(axes)) < len(axes):
         raise arguments.refusal("m_Axis", "free of repeats", m_Axis)
-    spec = ReduceSpec(ReduceKind.MEAN, shape, tuple(axes), arguments.flag("m_KeepDims", m_KeepDims))
+    spec = ReduceSpec(ReduceKind.MEAN, shape, tuple(axes), m_KeepDims)
     vanishing = [] if spec.keepdims else axes[: rank - 1]
     known = [size for axis in axes if isinstance(size := shape[axis], int)]
     count = prod(known) if len(known) == len(axes) else None
@@ -144,14 +152,14 @@ def mean(
 
 
 def _coding(name: str, source: QuantizationInfo | None, target: QuantizationInfo | None) -> Coding:
-    dtype = np.dtype(_DTYPES[arguments.choice("dtype", name, _DTYPES)])
+    dtype = np.dtype(_DTYPES[name])
     return Coding(dtype, arguments.quantizations(dtype, source, target), halves_to_even=False)
 
 
 def _axis(
     rounding: Rounding | None, size: Dim, names: Sequence[str], values: Sequence[int]
 ) -> Axis:
-    kernel, stride, before, after = map(arguments.integer, names, values, [1, 0, 0, 0])
+    kernel, stride, before, after = values
     if rounding is None:
         return replace(Axis.padded(size, kernel, 1, (before, after)), count=Count(0, None, 1))
     if not stride:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-import onnx
-
 from poolsmith.dialects import acl, arguments, armnn, mindspore, tfjs
 from poolsmith.dialects.lowering import Layer
 from poolsmith.errors import InvalidAttributeError, PoolsmithError
+from poolsmith.specs import Shape
 
 _SYSTEMS: dict[str, dict[str, Callable[..., Layer]]] = {
     "tfjs": {"avgPool": tfjs.avg_pool, "maxPool": tfjs.max_pool},
@@ -35,11 +34,6 @@ _TENSOR_FIELDS = ("input_shape", "dtype", "input_quantization", "output_quantiza
 _FIELDS = ("system", "op", "attrs", *_TENSOR_FIELDS, "given_output_shape")
 
 
-def build_layer(description: Mapping[str, Any]) -> onnx.ModelProto:
-    """A model with one input and one output that computes the described layer."""
-    return infer_layer(description).to_onnx()
-
-
 def infer_layer(description: Mapping[str, Any]) -> Layer:
     """The described layer. Fields that describe none, such as recorded outputs, are ignored."""
     if not isinstance(description, Mapping):
@@ -51,7 +45,7 @@ def infer_layer(description: Mapping[str, Any]) -> Layer:
     function = _SYSTEMS[system][_named("op", description.get("op"), _SYSTEMS[system], _OP_ALIASES)]
     layer = function(**_arguments(function, description))
     if (given := description.get("given_output_shape")) is not None:
-        _check_output_shape(layer, given, trim=system == "acl")
+        _check_output_shape(layer.output_shape, given, trim=system == "acl")
     return layer
 
 
@@ -84,18 +78,18 @@ def _arguments(function: Callable[..., Layer], description: Mapping[str, Any]) -
     }
     for name in given.keys() - parameters.keys():
         raise InvalidAttributeError(name, "is given, but this system has no quantised types")
-    for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in given:
-            raise InvalidAttributeError(name, "is required")
     return given
 
 
-def _check_output_shape(layer: Layer, given: object, *, trim: bool) -> None:
-    shapes = [arguments.shape("given_output_shape", given, least_size=0), layer.output_shape]
+@arguments.checked
+def _check_output_shape(
+    inferred: Shape, given_output_shape: arguments.SizesOrZeros, *, trim: bool
+) -> None:
+    shapes = [tuple(given_output_shape), inferred]
     if trim:
         shapes = [acl.trimmed((1, *shape)) for shape in shapes]
     if len(shapes[0]) != len(shapes[1]) or any(
-        isinstance(size, int) and isinstance(inferred, int) and size != inferred
-        for size, inferred in zip(*shapes, strict=True)
+        isinstance(size, int) and isinstance(other, int) and size != other
+        for size, other in zip(*shapes, strict=True)
     ):
-        raise arguments.refusal("given_output_shape", str(list(layer.output_shape)), given)
+        raise arguments.refusal("given_output_shape", str(list(inferred)), given_output_shape)

@@ -2,43 +2,58 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import onnx_ir as ir
+from pydantic import AfterValidator, BeforeValidator
 
-from poolsmith.dialects import arguments
+from poolsmith.dialects.arguments import Natural, Positive, Sizes, checked, must_be, of_length
 from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.graph.builder import Builder
-from poolsmith.specs import PoolKind, Shape
+from poolsmith.specs import PoolKind
+
+
+def _refuse_float(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError("written without a decimal point")
+    return value
+
 
 Format = Literal["NCHW", "NHWC"]
+_Size = Annotated[Positive, BeforeValidator(_refuse_float)]
+Pair = _Size | Annotated[Sequence[_Size], of_length(2, 4)]
+"""One value, a pair, or four values of which the first two are ignored."""
 
 
+def _one_of(*names: str) -> AfterValidator:
+    """In upper or lower case."""
+    return must_be(f"one of {', '.join(names)}", lambda name: name.lower() in names)
+
+
+@checked
 def avg_pool(
-    input_shape: Shape,
-    kernel_size: int | Sequence[int] = 1,
-    strides: int | Sequence[int] = 1,
-    pad_mode: str = "valid",
+    input_shape: Annotated[Sizes, of_length(4)],
+    kernel_size: Pair = 1,
+    strides: Pair = 1,
+    pad_mode: Annotated[str, _one_of("valid", "same", "pad")] = "valid",
     data_format: Format | None = None,
     *,
     format: Format | None = None,
-    pad: Sequence[int] = (0, 0, 0, 0),
-    round_mode: str = "floor",
+    pad: Annotated[Sequence[Natural], of_length(4)] = (0, 0, 0, 0),
+    round_mode: Annotated[str, _one_of("floor", "ceil")] = "floor",
     dtype: Literal["float16", "float32", "float64"] = "float32",
 ) -> Layer:
     """`AvgPool`. `format` is the C++ name of `data_format`; `pad` is top, bottom, left, right."""
-    element = np.dtype(arguments.choice("dtype", dtype, ["float16", "float32", "float64"]))
-    shape = arguments.shape("input_shape", input_shape, 4)
-    channels_last = _layout(data_format, format) == "NHWC"
+    if format and data_format not in (None, format):
+        raise InvalidAttributeError("format", "and 'data_format' are one attribute, but differ")
+    element, shape, mode = np.dtype(dtype), tuple(input_shape), pad_mode.lower()
+    channels_last = (format or data_format) == "NHWC"
     sizes = shape[1:3] if channels_last else shape[2:]
-    kernel, stride = _pair("kernel_size", kernel_size), _pair("strides", strides)
-    mode = _name("pad_mode", pad_mode, "valid", "same", "pad")
-    rounding = Rounding[_name("round_mode", round_mode, "floor", "ceil").upper()]
-    top, bottom, left, right = (
-        arguments.integer("pad", item, least=0) for item in arguments.items("pad", pad, 4)
-    )
+    kernel, stride = _pair(kernel_size), _pair(strides)
+    rounding = Rounding[round_mode.upper()]
+    top, bottom, left, right = pad
     needs_lite = any(pad) or rounding is Rounding.CEIL
     warnings = []
     if mode == "same":
@@ -79,23 +94,5 @@ def avg_pool(
     )
 
 
-def _layout(data_format: object, format: object) -> str:
-    if format is None:
-        layout = "NCHW" if data_format is None else data_format
-        return arguments.choice("data_format", layout, ["NCHW", "NHWC"])
-    if data_format not in (None, format):
-        raise InvalidAttributeError("format", "and 'data_format' are one attribute, but differ")
-    return arguments.choice("format", format, ["NCHW", "NHWC"])
-
-
-def _pair(attribute: str, value: object) -> list[int]:
-    """One value, a pair, or four values of which the first two are ignored."""
-    listed = isinstance(value, list | tuple)
-    values = arguments.items(attribute, value, 2, 4) if listed else [value] * 2
-    if any(isinstance(item, float) for item in values):
-        raise arguments.refusal(attribute, "written without a decimal point", value)
-    return [arguments.integer(attribute, item, least=1) for item in values][-2:]
-
-
-def _name(attribute: str, value: object, *names: str) -> str:
-    return arguments.choice(attribute, value.lower() if isinstance(value, str) else value, names)
+def _pair(value: Pair) -> list[int]:
+    return [value] * 2 if isinstance(value, int) else list(value[-2:])

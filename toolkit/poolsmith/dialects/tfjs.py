@@ -3,19 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.dialects import arguments
+from poolsmith.dialects.arguments import (
+    Integer,
+    Natural,
+    Positive,
+    SizesOrZeros,
+    checked,
+    of_length,
+)
 from poolsmith.dialects.lowering import Axis, Layer, Pooling, Rounding
 from poolsmith.errors import InvalidAttributeError
 from poolsmith.graph.builder import Builder, Step
 from poolsmith.specs import PoolKind, Shape
 
-Pair = int | Sequence[int]
-Pad = Literal["valid", "same"] | int | Sequence[Sequence[int]]
+InputShape = Annotated[SizesOrZeros, of_length(3, 4)]
+FilterSize = Natural | Annotated[Sequence[Natural], of_length(2)]
+Pair = Positive | Annotated[Sequence[Positive], of_length(2)]
+_PadsOfAxis = Annotated[Sequence[Integer], of_length(2)]
+Pad = Integer | Literal["valid", "same"] | Annotated[Sequence[_PadsOfAxis], of_length(4)]
 RoundingMode = Literal["floor", "round", "ceil"]
 
 _ROUNDINGS = {"floor": Rounding.FLOOR, "round": Rounding.HALF_UP, "ceil": Rounding.CEIL}
@@ -25,9 +35,10 @@ _SHORTCUT = (
 )
 
 
+@checked
 def avg_pool(
-    input_shape: Shape,
-    filterSize: Pair,
+    input_shape: InputShape,
+    filterSize: FilterSize,
     strides: Pair,
     pad: Pad,
     dimRoundingMode: RoundingMode | None = None,
@@ -36,14 +47,14 @@ def avg_pool(
     dtype: Literal["float32"] = "float32",
 ) -> Layer:
     """`tf.avgPool` on an NHWC or HWC input."""
-    arguments.choice("dtype", dtype, ["float32"])
     window = filterSize, strides, dilations, pad, dimRoundingMode
     return _layer("avgPool", PoolKind.AVERAGE, np.dtype(dtype), input_shape, *window)
 
 
+@checked
 def max_pool(
-    input_shape: Shape,
-    filterSize: Pair,
+    input_shape: InputShape,
+    filterSize: FilterSize,
     strides: Pair,
     pad: Pad,
     dimRoundingMode: RoundingMode | None = None,
@@ -52,13 +63,12 @@ def max_pool(
     dtype: Literal["float32", "int32", "bool"] = "float32",
 ) -> Layer:
     """`tf.maxPool` on an NHWC or HWC input."""
-    arguments.choice("dtype", dtype, ["float32", "int32", "bool"])
     window = filterSize, strides, dilations, pad, dimRoundingMode
     return _layer("maxPool", PoolKind.MAX, np.dtype(dtype), input_shape, *window)
 
 
-def _layer(op: str, kind: PoolKind, dtype: np.dtype[Any], shape: Shape, *window: object) -> Layer:
-    shape = arguments.shape("input_shape", shape, 3, 4, least_size=0)
+def _layer(op: str, kind: PoolKind, dtype: np.dtype[Any], sizes: InputShape, *window: Any) -> Layer:
+    shape = tuple(sizes)
     batched = (1, *shape)[-4:]
     axes, warnings = _axes(batched[1:3], *window)
     pooling = Pooling(kind, batched, axes, channels_last=True)
@@ -92,31 +102,27 @@ def _layer(op: str, kind: PoolKind, dtype: np.dtype[Any], shape: Shape, *window:
 
 
 def _axes(
-    sizes: Shape, filter_size: object, strides: object, dilations: object, pad: object, mode: object
+    sizes: Shape, filter_size: Pair, strides: Pair, dilations: Pair, pad: Pad, mode: str | None
 ) -> tuple[tuple[Axis, ...], list[str]]:
-    kernel = _pair("filterSize", filter_size, least=0)
-    stride = _pair("strides", strides, least=1)
-    dilation = _pair("dilations", dilations, least=1)
+    kernel, stride, dilation = map(_pair, (filter_size, strides, dilations))
     if max(stride) > 1 and max(dilation) > 1:
         raise InvalidAttributeError("dilations", "must be 1 unless 'strides' is")
-    rounding = Rounding.FLOOR
-    if mode is not None:
-        rounding = _ROUNDINGS[arguments.choice("dimRoundingMode", mode, _ROUNDINGS)]
-        if isinstance(pad, str):
-            raise InvalidAttributeError("dimRoundingMode", "needs a 'pad' made of integers")
+    if mode and isinstance(pad, str):
+        raise InvalidAttributeError("dimRoundingMode", "needs a 'pad' made of integers")
+    rounding = _ROUNDINGS[mode or "floor"]
     if pad == "same":
         return tuple(map(Axis.same, sizes, kernel, stride, dilation)), []
     pads = _pads(pad)
     height, width = map(Axis.padded, sizes, kernel, stride, pads, [rounding] * 2, dilation)
     warnings = []
-    if not isinstance(pad, str | list | tuple):
+    if isinstance(pad, int):
         if (sized_by_height := replace(width, count=height.count)).output_size != width.output_size:
             warnings.append(
                 "With a numeric pad, the height's filter and stride set the output's width too: "
                 f"{sized_by_height.output_size} instead of {width.output_size}."
             )
         width = sized_by_height
-    if isinstance(pad, list | tuple) and any(any(pad[ignored]) for ignored in (0, 3)):
+    if not isinstance(pad, int | str) and any(any(pad[ignored]) for ignored in (0, 3)):
         warnings.append("Pads on the batch and channel axes are ignored.")
     for axis in (height, width):
         _refuse_negative_size(axis, truncated=mode is None and pad != "valid")
@@ -133,20 +139,16 @@ def _refuse_negative_size(axis: Axis, *, truncated: bool) -> None:
         )
 
 
-def _pads(pad: object) -> list[tuple[int, int]]:
-    whole = partial(arguments.integer, "pad")
+def _pads(pad: Pad) -> list[tuple[int, int]]:
     if isinstance(pad, str):
-        arguments.choice("pad", pad, ["valid", "same"])
         return [(0, 0)] * 2
-    if not isinstance(pad, list | tuple):
-        return [(whole(pad), whole(pad))] * 2
-    pairs = [arguments.items("pad", pair, 2) for pair in arguments.items("pad", pad, 4)]
-    return [(whole(before), whole(after)) for before, after in pairs][1:3]
+    if isinstance(pad, int):
+        return [(pad, pad)] * 2
+    return [(before, after) for before, after in pad[1:3]]
 
 
-def _pair(attribute: str, value: object, *, least: int) -> list[int]:
-    both = arguments.items(attribute, value, 2) if isinstance(value, list | tuple) else [value] * 2
-    return [arguments.integer(attribute, item, least) for item in both]
+def _pair(value: Pair) -> Sequence[int]:
+    return [value] * 2 if isinstance(value, int) else value
 
 
 def _pool(pooling: Pooling, dtype: np.dtype[Any], builder: Builder, x: ir.Value) -> ir.Value:

@@ -1,25 +1,19 @@
-"""A plan: what `optimize` chose, as a stored format. docs/plans.md describes the file."""
+"""A plan: what `optimize` chose, as a stored format. docs/pipelines.md describes the file."""
 
 import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import write_atomically
 from poolsmith.rewrite.engine.sites import Rewrite, Site
 
 VERSION = 1
-MAX_FILE_BYTES = 2**24
-
-_VERSION_KEY = "poolsmith_plan"
 _LIST_OF_NUMBERS = re.compile(r"\[\n[\d,\s]+\]")
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,7 +57,7 @@ class Plan:
         rewrites = [_given(asdict(recipe)) | {"sites": names} for recipe, names in sites.items()]
         steps = {"to_stock": self.to_stock, "passes": list(self.passes)}
         return {
-            _VERSION_KEY: VERSION,
+            "poolsmith_plan": VERSION,
             "tuned_on": json.loads(json.dumps(self.tuned_on)),
             **_given(steps),
             "rewrites": rewrites,
@@ -71,26 +65,18 @@ class Plan:
 
     @classmethod
     def from_dict(cls, document: object) -> Self:
-        if not isinstance(document, dict) or _VERSION_KEY not in document:
-            raise PoolsmithError("it is not a plan, as `optimize --save-plan` writes")
-        fields = dict(document)
-        if (version := _take(fields, _VERSION_KEY, int)) != VERSION:
-            raise PoolsmithError(f"it has version {version}, and this poolsmith reads {VERSION}")
+        # Pydantic is slow to import, which only a run with a plan should pay.
+        from poolsmith.rewrite.engine.plan_file import read_plan
+
+        stored = read_plan(document, VERSION)
         rewrites: dict[str, Recipe] = {}
-        for name, recipe in _read_rewrites(_take_list(fields, "rewrites", dict)):
-            if rewrites.setdefault(name, recipe) != recipe:
-                raise PoolsmithError(f"it has two rewrites for the site '{name}'")
-        passes = _take_list(fields, "passes", str)
-        if _take(fields, "lower_opset", bool):  # How plans of release 0.1 name that pass.
-            passes.append("lower_opset")
-        plan = cls(
-            _take(fields, "to_stock", bool),
-            tuple(passes),
-            rewrites,
-            _take(fields, "tuned_on", dict),
-        )
-        _require_all_taken(fields)
-        return plan
+        for entry in stored.rewrites:
+            recipe = Recipe(entry.rule, entry.operator or None, entry.variant)
+            for name in entry.sites:
+                if rewrites.setdefault(name, recipe) != recipe:
+                    raise PoolsmithError(f"it has two rewrites for the site '{name}'")
+        passes = (*stored.passes, *["lower_opset"] * stored.lower_opset)
+        return cls(stored.to_stock, passes, rewrites, stored.tuned_on)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         text = json.dumps(self.to_dict(), indent=2)
@@ -99,16 +85,11 @@ class Plan:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        from poolsmith.graph.documents import read_json
+
+        document = read_json(path)
         try:
-            with Path(path).open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
-            if len(content) > MAX_FILE_BYTES:
-                raise PoolsmithError(f"a plan has at most {MAX_FILE_BYTES >> 20} MiB")
-            return cls.from_dict(json.loads(content))
-        except OSError as error:
-            raise PoolsmithError(f"cannot read {path}: {error.strerror}") from error
-        except (ValueError, RecursionError) as error:
-            raise PoolsmithError(f"{path} is not valid JSON: {error}") from error
+            return cls.from_dict(document)
         except PoolsmithError as error:
             raise PoolsmithError(f"cannot use the plan {path}: {error}") from error
 
@@ -142,31 +123,3 @@ def recipes_of(chosen: Iterable[Rewrite], sites: Sequence[Site]) -> dict[str, Re
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
-
-
-def _read_rewrites(entries: Iterable[dict[str, Any]]) -> Iterator[tuple[str, Recipe]]:
-    for fields in map(dict, entries):
-        rule, operator = _take(fields, "rule", str), _take(fields, "operator", str)
-        recipe = Recipe(rule, operator or None, _take(fields, "variant", int))
-        sites = _take_list(fields, "sites", str)
-        _require_all_taken(fields)
-        if not rule:
-            raise PoolsmithError("one of its rewrites has no 'rule'")
-        yield from ((name, recipe) for name in sites)
-
-
-def _take(fields: dict[str, Any], key: str, kind: type[T]) -> T:
-    """A field that is left out is empty, zero or false."""
-    value: T = fields.pop(key, kind())
-    if type(value) is not kind:
-        raise PoolsmithError(f"'{key}' must be of type {kind.__name__}, got {value!r:.40}")
-    return value
-
-
-def _take_list(fields: dict[str, Any], key: str, kind: type[T]) -> list[T]:
-    return [_take({key: item}, key, kind) for item in _take(fields, key, list)]
-
-
-def _require_all_taken(fields: Mapping[str, Any]) -> None:
-    if fields:
-        raise PoolsmithError(f"it has an unknown field '{next(iter(fields))}'")
