@@ -79,7 +79,7 @@ def test_recordings_under_other_names_or_of_some_outputs():
         ({"inputs": []}, "no samples"),
         ({"b": DENSE, "inputs": SAMPLES, "expected": XS}, "one thing"),
         ({"precision": "int8"}, "needs a second model"),
-        ({"b": DENSE, "precision": "int4"}, "one of float16, bfloat16, int8"),
+        ({"b": DENSE, "precision": "int3"}, "one of float16, bfloat16, int8"),
         ({"b": DENSE, "min_top1": 99}, "from 0 to 1"),
         ({"b": DENSE, "min_cosine": 2}, "from -1 to 1"),
         ({"b": DENSE, "provider": "NoSuchProvider"}, "not available"),

@@ -25,8 +25,8 @@ from poolsmith.runtime.sessions import CPU, require_provider, session
 from poolsmith.verifier import Settings, VerifyResult, verify_models
 from poolsmith.verifier.compare.measures import Limits
 from poolsmith.verifier.compare.tensors import Tolerance
+from poolsmith.verifier.precision.detection import precision_named
 from poolsmith.verifier.reproducer import REPRO_FILES
-from poolsmith.verifier.result import Precision
 
 __all__ = ["bench", "build_layer", "convert", "inspect", "optimize", "session", "verify"]
 
@@ -68,7 +68,7 @@ def verify(
     `reference`, or else with itself without onnxruntime's optimisations.
 
     `inputs` replaces the generated samples; `shapes` and `ranges` narrow them, by input name.
-    `precision` says that `b` is a "float16", "bfloat16" or "int8" copy, and has each layer judged.
+    `precision` has each layer of `b` judged as a "float16", "bfloat16", "int8" or "int4" copy.
     With `rtol`, `atol` or a `min_` limit, the outputs are held to that and to nothing else.
     `steps` also runs both that many times, each on its own state. `state` maps outputs to the
     inputs that take them in the next step, where names and shapes do not tell.
@@ -80,8 +80,6 @@ def verify(
         raise PoolsmithError("compare A with one thing: a model B, expected outputs or a reference")
     if reference is not None and not callable(reference):
         raise PoolsmithError(f"the reference must be a function, not {type(reference).__name__}")
-    if precision is not None and precision not in list(Precision):
-        raise PoolsmithError(f"the precision is one of {', '.join(Precision)}, not '{precision}'")
     if steps is not None and not 1 <= steps <= MAX_STEPS:
         raise PoolsmithError(f"--steps takes a number from 1 to {MAX_STEPS:,}, got {steps}")
     for option, given in {"--precision": precision, "--all": all_layers, "--steps": steps}.items():
@@ -92,7 +90,7 @@ def verify(
         steps=steps,
         expected=expected,
         reference=reference,
-        precision=Precision(precision) if precision else None,
+        precision=None if precision is None else precision_named(precision),
         tolerance=Tolerance(rtol, atol),
         limits=Limits(min_cosine, min_snr, min_top1),
         by_position=by_position,

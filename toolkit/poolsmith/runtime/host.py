@@ -5,9 +5,11 @@ import platform
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
 from poolsmith.runtime.library import has_library
+from poolsmith.runtime.sessions import open_session, run
 from poolsmith.runtime.single_node import kernel_name
 from poolsmith.runtime.wording import counted
 
@@ -30,6 +32,17 @@ def instruction_set() -> str:
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def saturates_int8_sums() -> bool:
+    """Whether onnxruntime adds products of uint8 and int8 in 16 bits, as on x86 without VNNI."""
+    codes, weights = np.full((16, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
+    x = ir.val("x", ir.DataType.UINT8, ir.Shape(codes.shape))
+    w = ir.val("w", ir.DataType.INT8, const_value=ir.tensor(weights, name="w"))
+    node = ir.node("MatMulInteger", [x, w], outputs=[ir.val("y", ir.DataType.INT32)])
+    graph = ir.Graph([x], node.outputs, nodes=[node], initializers=[w], opset_imports={"": 13})
+    (sums,) = run(open_session(ir.Model(graph, ir_version=8), library=False), {"x": codes})
+    return bool((sums != 64 * 255 * 127).any())
 
 
 def thread_warnings(threads: int) -> tuple[str, ...]:

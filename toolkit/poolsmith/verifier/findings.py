@@ -75,7 +75,7 @@ class Ledger:
                 self._notes.setdefault(finding.kind, finding.note)
             if figure := finding.figure:
                 key = type(figure), finding.value, getattr(figure, "node", None)
-                self._worst[key] = max(self._worst.get(key, figure), figure, key=_badness)
+                self._worst[key] = max(self._worst.get(key, figure), figure, key=badness)
 
     def figures(self, kind: type[_Figure]) -> list[_Figure]:
         return [figure for figure in self._worst.values() if isinstance(figure, kind)]
@@ -88,7 +88,7 @@ class Ledger:
         return list(self._notes.values())
 
 
-def _badness(figure: Figure) -> tuple[float, ...]:
+def badness(figure: Figure) -> tuple[float, ...]:
     if isinstance(figure, SiteCheck):
         return figure.culprit is not None, figure.native_error or 0.0
     return (figure.excess if isinstance(figure, Step) else -figure.snr_db,)

@@ -20,6 +20,14 @@ from poolsmith.runtime.sessions import CPU, open_session, run
 Runner = Callable[[Feeds], list[Any]]
 
 
+class LoadError(PoolsmithError):
+    """onnxruntime refuses a whole model."""
+
+    def __init__(self, tested: "ModelUnderTest", problem: str) -> None:
+        super().__init__(f"{tested.name}: {problem}")
+        self.tested = tested
+
+
 @dataclass
 class Meter:
     """The work done on a model's pieces. Budgets count it, as a clock would sway the verdict."""
@@ -129,7 +137,7 @@ class ModelUnderTest:
         except PoolsmithError as error:
             unknown = "not a registered function/op" in str(error)
             hint = "\nA custom operator's library can be loaded with `verify --library`."
-            raise PoolsmithError(f"{self.name}: {error}{hint if unknown else ''}") from error
+            raise LoadError(self, f"{error}{hint if unknown else ''}") from error
 
     def _reads(self, node: ir.Node) -> Iterator[ir.Value]:
         """The node's inputs, and what its subgraphs take from the main graph."""

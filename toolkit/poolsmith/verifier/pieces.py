@@ -47,7 +47,7 @@ class Piece:
         return [np.asarray(result) for result in runner(tensors[value] for value in self.inputs)]
 
     def open(
-        self, tensors: Tensors, *, deployed: bool = False, edit: Edit | None = None
+        self, tensors: Mapping[ir.Value, Any], *, deployed: bool = False, edit: Edit | None = None
     ) -> PieceRunner:
         """For inputs like `tensors`. If `deployed`, it runs optimised and on our kernels."""
         model, meter = self.as_model(tensors), self.tested.meter

@@ -6,13 +6,17 @@ import onnx_ir as ir
 
 INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 """They give int32 sums, which a Cast and a Mul turn into real numbers."""
+PACKED_WEIGHTS = {"MatMulNBits": 1, "GatherBlockQuantized": 0}
+"""They round nothing but their weights, which are this input."""
 
 _PLAIN_OPS = {
     "ConvInteger": "Conv",
     "DynamicQuantizeLSTM": "LSTM",
     "DynamicQuantizeMatMul": "MatMul",
+    "GatherBlockQuantized": "Gather",
     "MatMulInteger": "MatMul",
     "MatMulIntegerToFloat": "MatMul",
+    "MatMulNBits": "MatMul",
     "QAttention": "Attention",
     "QEmbedLayerNormalization": "EmbedLayerNormalization",
     "QGemm": "Gemm",
@@ -21,7 +25,9 @@ _READS = {
     "DequantizeLinear": {0: (1, 2)},
     "DynamicQuantizeLSTM": {1: (8, 9), 2: (10, 11)},
     "DynamicQuantizeMatMul": {1: (2, 3)},
+    "GatherBlockQuantized": {0: (2, 3)},
     "MatMulIntegerToFloat": {0: (2, 4), 1: (3, 5)},
+    "MatMulNBits": {1: (2, 3)},
     "QAttention": {0: (3, 6), 1: (4, 7)},
     "QEmbedLayerNormalization": {index: (index + 6, index + 11) for index in range(2, 7)},
     "QGemm": {0: (1, 2), 3: (4, 5)},
@@ -38,6 +44,18 @@ def plain_op(node: ir.Node) -> str:
 def is_quantized(node: ir.Node) -> bool:
     op = node.op_type
     return op in _PLAIN_OPS or "QLinear" in op or "quantize" in op.lower()
+
+
+def bits_of(node: ir.Node) -> int:
+    """Of a quantised node's narrowest codes."""
+    if node.op_type in PACKED_WEIGHTS:
+        return node.attributes.get_int("bits", 4)
+    types = (value.dtype for value in (*node.inputs, *node.outputs) if value is not None)
+    return min((dtype.bitwidth for dtype in types if dtype and dtype.is_integer()), default=8)
+
+
+def operand(node: ir.Node, index: int) -> ir.Value | None:
+    return node.inputs[index] if index < len(node.inputs) else None
 
 
 def data_operands(node: ir.Node) -> Iterator[tuple[int, ir.Value]]:
@@ -63,4 +81,4 @@ def result_scale(node: ir.Node) -> int | None:
     op = node.op_type
     usual = 6 if op in _BINARY else 3 if "QLinear" in op or op.startswith("Quantized") else None
     index = _RESULT_SCALES.get(op, usual)
-    return index if index is not None and index < len(node.inputs) and node.inputs[index] else None
+    return index if index is not None and operand(node, index) else None

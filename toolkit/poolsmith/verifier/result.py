@@ -20,6 +20,7 @@ class Precision(StrEnum):
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
     INT8 = "int8"
+    INT4 = "int4"
 
 
 class Culprit(StrEnum):
@@ -61,6 +62,8 @@ class OutputCheck:
     snr_db: float | None = None
     top1: float | None = None
     """Of all rows of scores in all samples, the share whose highest is the same."""
+    order: str | None = None
+    """How the rows that B selects, as by TopK or NMS, differ from A's."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ class Drift:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first tensor that differs."""
+    """The tensor that is blamed."""
 
     tensor: str
     node_a: NodeInfo | None
@@ -144,6 +147,8 @@ class Mismatch:
     """Which side is off, where that can be told."""
     heat_map: tuple[tuple[float, ...], ...] = ()
     """Errors as a share of the largest, over the last two spatial axes."""
+    is_costliest: bool = False
+    """Whether the layer costs the user's limit most, rather than being the first to differ."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from poolsmith.verifier.checks.sampling import Outcome, check_samples, result_of
 from poolsmith.verifier.checks.stepping import Stepping
 from poolsmith.verifier.compare import interface
 from poolsmith.verifier.compare.references import Reference, Source, calls_of, recordings
-from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.judges.fusions import failing_fusion
+from poolsmith.verifier.model_under_test import LoadError, ModelUnderTest
 from poolsmith.verifier.precision.casts import runnable_copy
-from poolsmith.verifier.precision.detection import lower_precision
+from poolsmith.verifier.precision.detection import precision_hint, require_supported
 from poolsmith.verifier.preparation import named_like, prepared
 from poolsmith.verifier.reproducer import smallest_pair, write_repro
 from poolsmith.verifier.result import Verdict, VerifyResult
@@ -33,6 +34,18 @@ def verify_models(
     names: tuple[str, str] = ("the source", "the result"),
 ) -> VerifyResult:
     """`verify` for loaded models, which are left as they are."""
+    try:
+        return _verify(a, b, settings, names)
+    except LoadError as error:
+        if not (mismatch := failing_fusion(error.tested)):
+            raise
+        summary = f"onnxruntime cannot load {error.tested.name} with its optimisations on."
+        return VerifyResult(Verdict.DIFFERENT, summary, False, *names, mismatch=mismatch)
+
+
+def _verify(
+    a: ir.Model, b: ir.Model | None, settings: Settings, names: tuple[str, str]
+) -> VerifyResult:
     if b is not None:
         return _verify_two(a, b, settings, names)
     sources = settings.samples.sources
@@ -50,8 +63,10 @@ def _verify_two(
     a: ir.Model, b: ir.Model, settings: Settings, names: tuple[str, str]
 ) -> VerifyResult:
     b = named_like(a, b) if settings.by_position else b
-    b = runnable_copy(a, b) if settings.precision else b
-    hints = [] if settings.precision else _precision_hint(a, b)
+    hints = [] if settings.precision else list(precision_hint(a, b))
+    if settings.precision:
+        require_supported(a, b)
+        b = runnable_copy(a, b)
     if mismatch := interface.incompatibility(a, b):
         summary, advice = summary_of(mismatch), (*interface.position_hint(a, b), *hints)
         return VerifyResult(
@@ -113,12 +128,6 @@ def _verify_one(
     if outcome.fault and settings.save_repro is not None:
         notes.append(write_repro(Path(settings.save_repro), [copy], outcome.feeds))
     return replace(result, notes=tuple(notes))
-
-
-def _precision_hint(a: ir.Model, b: ir.Model) -> list[str]:
-    if not (found := lower_precision(a, b)):
-        return []
-    return [f"B uses {found}. If it is meant to be such a copy of A, add --precision {found}."]
 
 
 def _smallest_repro(

@@ -93,7 +93,7 @@ class Checker(ABC):
     def narrower(self) -> str | None:
         """The type that B computes in, if A's is wider."""
         if any(map(is_quantized, self.b.nodes)) and not any(map(is_quantized, self.a.nodes)):
-            return "8 bits"
+            return "quantised integers"
         own, theirs = self._coarsest
         return str(theirs).lower() if own and coarsest(self._coarsest) is not own else None
 
@@ -148,7 +148,8 @@ class Checker(ABC):
         if run.sample.edge:
             actual = {k: as_on_edge(run.expected.get(k, x), x) for k, x in run.actual.items()}
             run = replace(run, actual=actual)
-        outputs = self.outputs.judge(run.expected, run.actual)
+        batch = next((len(x) for x in run.feeds.values() if getattr(x, "ndim", 0) > 1), 1)
+        outputs = self.outputs.judge(run.expected, run.actual, batch)
         differing = {key: judged for key, judged in outputs.items() if judged.objection}
         if run.sample.edge and not self._counts(run, outputs, differing):
             return Ruling(None, outputs)

@@ -6,21 +6,26 @@ from dataclasses import replace
 from poolsmith.runtime.inputs import Feeds
 from poolsmith.verifier.checks.checker import POOR_DB, Checker, Differing, Run, fault_of
 from poolsmith.verifier.findings import Finding, Kind
+from poolsmith.verifier.judges.costs import costliest
 from poolsmith.verifier.judges.noise import NoiseJudge
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.precision.codings import FloatCoding
 from poolsmith.verifier.precision.detection import FLOAT_TYPES, precisions_in
-from poolsmith.verifier.precision.verdicts import Standard
+from poolsmith.verifier.precision.verdicts import Standard, mismatch_at
+from poolsmith.verifier.quantized import result_scale
 from poolsmith.verifier.result import (
     LayerNoise,
     OutputCheck,
-    Precision,
     PrecisionReport,
     VerifyResult,
 )
 from poolsmith.verifier.settings import Settings
 
 _POOR_TOP1 = 0.9
+_SEARCH = (
+    " `poolsmith optimize --precision int8 --min-cosine X --inputs SAMPLES` searches for a copy of"
+    " A that meets your limit."
+)
 
 
 class LowerPrecision(Checker):
@@ -33,14 +38,17 @@ class LowerPrecision(Checker):
         is_real = bool(settings.samples.sources)
         self._standard = Standard(settings.precision, next(narrow, None), judges_ranges=is_real)
         self.judge = NoiseJudge(a, b, self._standard)
+        self._findings: list[Finding] = []
+        """Those of the latest sample whose layers were judged."""
 
     @property
     def narrower(self) -> str:
         return self._standard.precision
 
     def faults_inside(self, feeds: Feeds) -> list[Finding]:
-        self.ledger.record(findings := self.judge.examine(feeds))
-        faults = [finding for finding in findings if finding.kind is Kind.FAULT]
+        self._findings = self.judge.examine(feeds)
+        self.ledger.record(self._findings)
+        faults = [finding for finding in self._findings if finding.kind is Kind.FAULT]
         self.looks += 1
         self._outputs_suffice &= not faults
         return faults
@@ -51,11 +59,10 @@ class LowerPrecision(Checker):
         notes = [*result.notes, *report.notes]
         poor = next(filter(_is_poor, result.outputs), None)
         if poor and Kind.FAULT not in self.ledger.kinds:
-            notes.insert(
-                0,
-                f"Warning: every layer is sound, but together they leave output '{poor.name}' "
-                "poor. Keep the noisiest layers in float32.",
+            warning = (
+                f"Warning: every layer is sound, but together they leave output '{poor.name}' poor."
             )
+            notes.insert(0, warning + (_SEARCH if self._used - FLOAT_TYPES.keys() else ""))
         return replace(result, precision=report, notes=tuple(notes))
 
     def _cause_of_refusal(self, run: Run) -> Finding | None:
@@ -65,8 +72,15 @@ class LowerPrecision(Checker):
         fault = next(iter(self.faults_inside(run.feeds)), None)
         if fault or not differing:
             return fault
-        blame = "No single layer is at fault: their errors add up."
-        return fault_of(self._at_output(differing), blame)
+        at_output, blame = self._at_output(differing), "No single layer is at fault."
+        key = next(iter(differing))
+        if not (cost := costliest(self.judge, self._findings, run.feeds, self.outputs, key)):
+            return fault_of(at_output, f"{blame} Their errors add up.")
+        layer = next(layer for layer in self.judge.layers if layer.b.result is cost[0].value)
+        problem = f"output '{at_output.tensor}' fails: {at_output.problem}"
+        return fault_of(
+            replace(mismatch_at(layer, problem, f"{blame} {cost[1]}"), is_costliest=True)
+        )
 
     def _notes(self) -> Iterator[str]:
         if self._standard.precision not in self._used:
@@ -75,9 +89,11 @@ class LowerPrecision(Checker):
         for output in self.b.model.graph.outputs:
             if output in self.b.variables and output not in judged:
                 yield f"Output '{output.name}' is no plain tensor: its last nodes were not judged."
-        if not self._standard.judges_ranges and Precision.INT8 in self._used:
+        # Codes that are chosen at run time, or for weights alone, were not calibrated.
+        is_calibrated = any(result_scale(node) is not None for node in self.b.nodes)
+        if not self._standard.judges_ranges and is_calibrated:
             yield "Generated inputs cannot judge calibration: give real ones with --inputs."
-        elif not self._standard.judges_ranges:
+        elif not self._standard.judges_ranges and self._standard.narrow:
             yield "Real inputs may overflow where generated ones do not: give some with --inputs."
         yield from self.ledger.notes()
 

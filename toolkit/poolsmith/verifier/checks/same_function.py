@@ -11,9 +11,10 @@ from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU
 from poolsmith.verifier.arbiter.rounding import Rounding
 from poolsmith.verifier.checks.checker import Checker, Differing, Run, fault_of, worst_db
-from poolsmith.verifier.compare.outputs import Criteria, named_outputs
+from poolsmith.verifier.compare.outputs import Criteria, Key, named_outputs
 from poolsmith.verifier.compare.tensors import compare, is_float
 from poolsmith.verifier.findings import Finding, Kind, first_of
+from poolsmith.verifier.judges.costs import costliest
 from poolsmith.verifier.judges.fusions import faulty_fusion, is_fusion_spelled_out, lost_fusion
 from poolsmith.verifier.judges.kernel import KernelJudge
 from poolsmith.verifier.judges.rounding import REACH_OUTPUTS, Manner, RoundingJudge
@@ -109,10 +110,21 @@ class SameFunction(Checker):
         if edge is Edge.MASKED and origin.kind is Kind.FILL and is_finite:
             self._warn(run, "the outputs differ", "the models only fill the row with other numbers")
             return None
-        if self.criteria.limits and not self._has_failed:
-            key, judged = next(iter(differing.items()))
-            self.remarks[f"Output '{''.join(key)}' fails: {judged.objection}."] = None
-        return origin
+        if not self.criteria.limits or self._has_failed:
+            return origin
+        key, judged = next(iter(differing.items()))
+        self.remarks[f"Output '{''.join(key)}' fails: {judged.objection}."] = None
+        return (self._costliest(run.feeds, key) if is_finite else None) or origin
+
+    def _costliest(self, feeds: Feeds, key: Key) -> Finding | None:
+        """Under a limit every layer may differ a little, so the first to do so says nothing."""
+        faults = self.faults_inside(feeds)
+        if len(faults) < 2 or not all(fault.figure for fault in faults) or self.b.provider != CPU:
+            return None
+        cost = costliest(self.judge, faults, feeds, self.outputs, key)
+        if not cost or not (mismatch := cost[0].mismatch):
+            return None
+        return replace(cost[0], mismatch=replace(mismatch, blame=cost[1], is_costliest=True))
 
     def _is_unsteady(self, run: Run, differing: Differing) -> bool:
         """Whether A has lost its own digits here: rounding its inputs moves it about as far."""

@@ -146,7 +146,8 @@ def result_of(
 
 def summary_of(mismatch: Mismatch, difference: str = Checker.difference) -> str:
     if mismatch.node_b or (mismatch.node_a and difference == Checker.difference):
-        return f"{difference}, first at {mismatch.node_b or mismatch.node_a}."
+        where = "most of all at" if mismatch.is_costliest else "first at"
+        return f"{difference}, {where} {mismatch.node_b or mismatch.node_a}."
     if mismatch.node_a:
         return f"{difference}, in output '{mismatch.tensor}'."
     return f"{difference}: {mismatch.problem}."

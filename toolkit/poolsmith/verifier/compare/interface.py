@@ -1,5 +1,6 @@
 """Differences that show in the two models' inputs and outputs, without a run."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
@@ -25,6 +26,8 @@ def incompatibility(a: ir.Model, b: ir.Model) -> Mismatch | None:
         if one.type != other.type:
             problem = f"input '{one.name}' is {_type_text(one)} in A, {_type_text(other)} in B"
             return Mismatch(str(one.name), None, None, problem)
+        if conflict := _shape_conflict(one, other):
+            return Mismatch(str(one.name), None, None, conflict)
     return None
 
 
@@ -56,6 +59,21 @@ def position_hint(a: ir.Model, b: ir.Model) -> Iterator[str]:
 def other_opsets(a: ir.Model, b: ir.Model) -> Iterator[str]:
     if opset_of(a) != opset_of(b):
         yield f"The opsets differ: {opset_of(a)} in A, {opset_of(b)} in B."
+
+
+def _shape_conflict(a: ir.Value, b: ir.Value) -> str | None:
+    """Says so if no input fits both declarations, or only one that has the same size twice."""
+    if not a.shape or not b.shape or not isinstance(a.type, ir.TensorType):
+        return None
+    shapes = [declare(value).shape or () for value in (a, b)]
+    one, other = ([size if isinstance(size, int) else None for size in shape] for shape in shapes)
+    is_moved = one != other and Counter(one) == Counter(other)
+    clashes = any(x != y and None not in (x, y) for x, y in zip(one, other, strict=False))
+    if not clashes and not is_moved and len(one) == len(other):
+        return None
+    in_a, in_b = map(shape_text, shapes)
+    layout = ", which is another layout" if is_moved else ""
+    return f"input '{a.name}' is declared as {in_a} in A and {in_b} in B{layout}"
 
 
 def _only(these: Iterable[ir.Value], those: Iterable[ir.Value]) -> list[str]:

@@ -13,7 +13,7 @@ from poolsmith.verifier.compare.tensors import Comparison, is_float
 from poolsmith.verifier.compare.types import MOVERS
 
 _SCORES = re.compile("logit|score|prob|class|pred", re.IGNORECASE)
-_FEATURES = re.compile("embed|hidden|feature|pool|audio|wav", re.IGNORECASE)
+_FEATURES = re.compile("embed|hidden|feature|pool|audio|wav|box", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from poolsmith.specs import Array
 from poolsmith.verifier.compare.measures import Limits, Measures, class_axis, measures_of, source_of
+from poolsmith.verifier.compare.rows import match_rows, selections
 from poolsmith.verifier.compare.tensors import Comparison, Tolerance, compare, is_float
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.result import OutputCheck
@@ -64,6 +65,8 @@ class Judged:
     comparison: Comparison
     measures: Measures
     objection: str | None
+    order: str | None
+    """How the rows that B selects differ from A's."""
 
 
 class OutputTally:
@@ -84,8 +87,22 @@ class OutputTally:
         self._blanks: dict[str, set[str | None]] = defaultdict(set)
         self._rows: Counter[tuple[str, bool]] = Counter()
         self.checks: dict[str, OutputCheck] = {}
+        self._selections = selections(tested)
 
-    def judge(self, expected: Outputs, actual: Outputs) -> dict[Key, Judged]:
+    def judge(self, expected: Outputs, actual: Outputs, batch: int = 1) -> dict[Key, Judged]:
+        """`batch` is the size of the sample's first axis."""
+        orders: dict[Key, str] = {}
+        for names in self._selections:
+            keys = [
+                k for k, x in expected.items() if k[0] in names and k in actual and x.size > batch
+            ]
+            a, b = ({key: side[key] for key in keys} for side in (expected, actual))
+            if match := match_rows(a, b, batch):
+                orders |= dict.fromkeys(keys, str(match))
+                # Under the default tolerance, the order must be the same too.
+                if not self.criteria.is_default:
+                    a, b = match.aligned(a, b, drops_rows=not self.criteria.are_users)
+                    expected, actual = {**expected, **a}, {**actual, **b}
         found = {
             key: self._compare(key, expected.get(key, _MISSING), actual.get(key, _MISSING))
             for key in {**expected, **actual}
@@ -94,7 +111,7 @@ class OutputTally:
         if self.criteria.limits.top1 is not None and not any(m.rows for m in measures.values()):
             measures = self._measure(found, insist=True)
         return {
-            key: Judged(found[key], m, self.criteria.objection(found[key], m))
+            key: Judged(found[key], m, self.criteria.objection(found[key], m), orders.get(key))
             for key, m in measures.items()
         }
 
@@ -113,6 +130,7 @@ class OutputTally:
                 cosine=_least(before.cosine, measures.cosine),
                 snr_db=_least(before.snr_db, measures.snr_db),
                 top1=rows.top1,
+                order=before.order or judged.order,
             )
             self._blanks[name].add(blank := _blank(tensor))
             digests = self._digests[name]

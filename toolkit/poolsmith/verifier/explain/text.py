@@ -92,6 +92,7 @@ def _output_text(output: OutputCheck) -> str:
         parts.append(f"cosine {output.cosine:.6f}, SNR {decibels(output.snr_db)}")
     if output.top1 is not None:
         parts.append(f"top-1 {output.top1:.1%}")
+    parts += [output.order] if output.order else []
     return f"'{output.name}': {'; '.join(parts)}"
 
 

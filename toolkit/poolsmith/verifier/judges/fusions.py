@@ -1,6 +1,8 @@
 """Finds the fusions by which onnxruntime changes a model's result, with the rounding judge."""
 
+import re
 import tempfile
+from bisect import bisect
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
@@ -10,20 +12,21 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import infer_shapes, load_model, required_inputs
-from poolsmith.operators import DOMAIN
+from poolsmith.operators import DOMAIN, has_kernel
 from poolsmith.runtime.inputs import Feeds
-from poolsmith.runtime.sessions import open_session, ort
+from poolsmith.runtime.sessions import CPU, open_session, ort
 from poolsmith.verifier.findings import Finding
 from poolsmith.verifier.judges.rounding import REACH_OUTPUTS, Manner, RoundingJudge
-from poolsmith.verifier.model_under_test import ModelUnderTest
+from poolsmith.verifier.model_under_test import ModelUnderTest, named_outputs_of
 from poolsmith.verifier.pairing.counterparts import Pairing, pair
 from poolsmith.verifier.pieces import Piece, cut
 from poolsmith.verifier.quantized import result_scale
-from poolsmith.verifier.result import Mismatch
+from poolsmith.verifier.result import Mismatch, NodeInfo
 
 _MOST_NODES = 12
 _LEVELS = ("ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 """The last also changes layouts, after which few tensors can be compared."""
+_OPTIMIZER = re.compile(r"onnxruntime::(\w+)::(?:Apply|SatisfyCondition)")
 
 
 def faulty_fusion(tested: ModelUnderTest, feeds: Feeds) -> Mismatch | None:
@@ -43,6 +46,44 @@ def faulty_fusion(tested: ModelUnderTest, feeds: Feeds) -> Mismatch | None:
                     )
                     return replace(found.mismatch, changes=(), blame=blame)
     return None
+
+
+def failing_fusion(tested: ModelUnderTest) -> Mismatch | None:
+    """The fewest nodes in a row that load as they are, and do not load optimised."""
+    nodes = list(tested.model.graph)
+
+    def stretch(start: int, end: int) -> Piece:
+        inside = set(nodes[start:end])
+        results = (value for node in nodes[start:end] for value in named_outputs_of(node))
+        read_on = [v for v in results if v.is_graph_output() or not inside >= set(v.consumers())]
+        given = {
+            v for node in nodes[:start] for v in node.outputs if v.type and v in tested.variables
+        }
+        return cut(tested, read_on or named_outputs_of(nodes[end - 1]), given)
+
+    def error(piece: Piece, *, deployed: bool = True) -> PoolsmithError | None:
+        try:
+            piece.open(dict.fromkeys(piece.inputs), deployed=deployed)
+        except PoolsmithError as failure:
+            return failure
+        return None
+
+    whole = stretch(0, len(nodes))
+    if tested.provider != CPU or error(whole, deployed=False) or not error(whole):
+        return None
+    end = bisect(range(len(nodes)), False, 1, key=lambda end: bool(error(stretch(0, end))))
+    start = bisect(range(end), False, 1, key=lambda start: not error(stretch(start, end))) - 1
+    piece = stretch(start, end)
+    if not (failure := error(piece)) or any(map(has_kernel, piece.nodes)):
+        return None
+    named = _OPTIMIZER.search(str(failure.__cause__))
+    blame = (
+        f"Stock onnxruntime is off: the model loads with the optimisations off, but "
+        f"{f'the optimisation {named[1]}' if named else 'the optimiser'} fails on {_chain(piece)}."
+    )
+    return Mismatch(
+        str(piece.result.name), NodeInfo.of(piece.nodes[-1]), None, str(failure), blame=blame
+    )
 
 
 def altered_codes(

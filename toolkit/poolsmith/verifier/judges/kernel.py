@@ -25,7 +25,7 @@ from poolsmith.verifier.compare.outputs import Outputs, named_outputs
 from poolsmith.verifier.compare.tensors import Comparison, compare, is_float
 from poolsmith.verifier.explain.mismatch import measure
 from poolsmith.verifier.findings import Finding, Kind
-from poolsmith.verifier.judges.subgraphs import first_entry
+from poolsmith.verifier.judges.subgraphs import all_operands, first_entry
 from poolsmith.verifier.model_under_test import ModelUnderTest, named_outputs_of
 from poolsmith.verifier.pieces import Piece, Tensors, cut
 from poolsmith.verifier.result import Culprit, NodeInfo, SiteCheck
@@ -53,7 +53,7 @@ class KernelJudge:
             elif exposed.issuperset(tested.variables.intersection(tested.reads[node])):
                 # A subgraph that cannot run on its own leaves its nodes counted as unconfirmed.
                 with suppress(PoolsmithError):
-                    if entry := first_entry(tested, node, _operands(piece, held)):
+                    if entry := first_entry(tested, node, all_operands(tested, node, held)):
                         inner = KernelJudge(entry[0]).examine(entry[1], repeats=repeats)
                         yield from (replace(finding, value=node.outputs[0]) for finding in inner)
 
@@ -109,7 +109,7 @@ class _ThreeWays:
 
     @cached_property
     def _operands(self) -> list[Array]:
-        known = _operands(self._piece, self._tensors)
+        known = all_operands(self._piece.tested, self._node, self._tensors)
         return [known[value] for value in self._node.inputs if value is not None]
 
     @cached_property
@@ -196,18 +196,6 @@ def _run_kernel(piece: Piece, tensors: Tensors) -> list[Array]:
 def _drop_bodies(model: ir.Model) -> None:
     for key in [key for key, function in model.functions.items() if has_kernel(function)]:
         del model.functions[key]
-
-
-def _operands(piece: Piece, tensors: Tensors) -> Tensors:
-    """All that the piece's last node reads, constants included."""
-
-    def tensor(value: ir.Value) -> Array:
-        if (stored := ir.convenience.get_const_tensor(value)) is not None:
-            return stored.numpy()
-        return cut(piece.tested, [value], tensors).run(tensors, deployed=True)[0]
-
-    reads = piece.tested.reads[piece.nodes[-1]]
-    return {value: tensors[value] if value in tensors else tensor(value) for value in reads}
 
 
 def _likeness(node: ir.Node) -> Hashable:

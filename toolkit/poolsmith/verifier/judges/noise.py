@@ -48,13 +48,18 @@ _StandIns = dict[ir.Value, _StandIn]
 
 class NoiseJudge(PairedJudge[CodedLayer]):
     def __init__(self, a: ModelUnderTest, b: ModelUnderTest, standard: Standard) -> None:
-        self.a, self._standard = folded_like(a, b), standard
-        self._outlines = Outline(self.a), Outline(b)
-        super().__init__()
+        a, self._standard = folded_like(a, b), standard
+        self._outlines = Outline(a), Outline(b)
+        super().__init__(a)
 
     def examine(self, feeds: Feeds) -> list[Finding]:
         """Of each layer that rounds, in the order of the graph."""
         return self._retried(partial(self._walk, feeds))
+
+    def own_error(self, layer: CodedLayer, truths: Tensors) -> Array:
+        trial, truth = self._try(layer, truths, {}, true_masks=False), truths[layer.a.result]
+        clipped = np.clip(truth, *trial.limits) - truth if trial.limits else 0
+        return np.asarray(trial.errors + np.where(trial.judged, clipped, 0))
 
     def _plan(self, strays: Set[ir.Value]) -> list[CodedLayer]:
         """Layers must not grow so long that their noise could hide a fault."""
@@ -80,6 +85,8 @@ class NoiseJudge(PairedJudge[CodedLayer]):
         origin = next((mask.origin for mask in _masks(layer, stand_ins)), None)
         try:
             trial = self._try(layer, truths, stand_ins, true_masks=True)
+            # Where values decide a size, rounding the inputs may change it.
+            truth = truth if truth.shape == trial.expected.shape else trial.expected
             finding = judge_trial(trial, truth, standard)
             if finding.mismatch and origin:
                 level = self._try(layer, truths, stand_ins, true_masks=False)

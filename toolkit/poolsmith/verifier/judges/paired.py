@@ -6,17 +6,25 @@ from typing import Generic, TypeVar
 
 import onnx_ir as ir
 
+from poolsmith.specs import Array
 from poolsmith.verifier.findings import Finding, Kind
+from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.pairing.layers import Layer
+from poolsmith.verifier.pieces import Tensors
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 
 class PairedJudge(ABC, Generic[AnyLayer]):
-    def __init__(self) -> None:
+    def __init__(self, a: ModelUnderTest) -> None:
+        self.a = a
         self._strays: frozenset[ir.Value] = frozenset()
         self.layers: list[AnyLayer] = []
         self.layers = self._plan(self._strays)
+
+    @abstractmethod
+    def own_error(self, layer: AnyLayer, truths: Tensors) -> Array:
+        """What B's layer adds to A's result, when it is given A's tensors."""
 
     @abstractmethod
     def _plan(self, strays: Set[ir.Value]) -> list[AnyLayer]:

@@ -28,7 +28,7 @@ from poolsmith.verifier.compare.tensors import (
     errors_of,
     is_float,
 )
-from poolsmith.verifier.compare.types import Arithmetic
+from poolsmith.verifier.compare.types import Arithmetic, tensor_type
 from poolsmith.verifier.explain.mismatch import explain
 from poolsmith.verifier.findings import Finding, Kind
 from poolsmith.verifier.judges.paired import PairedJudge
@@ -76,15 +76,20 @@ class _Carried:
 
 class RoundingJudge(PairedJudge[Layer]):
     def __init__(self, a: ModelUnderTest, b: ModelUnderTest, pairing: Pairing) -> None:
-        self.a, self.b, self.pairing = a, b, pairing
+        self.b, self.pairing = b, pairing
         self._float64, self._arithmetic = Float64(a), (Arithmetic(a), Arithmetic(b))
         unpaired = [value for value in b.model.graph.outputs if value not in pairing.in_a]
         self._ends = {*b.model.graph.outputs, *cut(b, unpaired, pairing.in_a).inputs}
         """The last values that can be compared."""
-        super().__init__()
+        super().__init__(a)
 
     def examine(self, feeds: Feeds, manner: Manner) -> list[Finding]:
         return self._retried(partial(self._walk, feeds, manner))
+
+    def own_error(self, layer: Layer, truths: Tensors) -> Array:
+        given = {read: _as_type_of(read, truths[other]) for read, other in layer.sources.items()}
+        expected, (actual,) = truths[layer.a.result], layer.b.run(given)
+        return np.where(actual == expected, 0, as_real(actual) - expected)
 
     def _plan(self, strays: Set[ir.Value]) -> list[Layer]:
         """Those that a change can reach, in the order in which A's tensors arrive."""
@@ -177,6 +182,8 @@ class RoundingJudge(PairedJudge[Layer]):
         return finding
 
     def _compare(self, layer: Layer, expected: Array, actual: Array) -> Comparison:
+        if not layer.b.result.is_graph_output() and np.array_equal(expected, actual):
+            return Comparison(expected, actual)  # In any type, as a mask may be cast to another.
         if self._stray_cast(layer) and is_float(expected):
             usual = RELATIVE_TOLERANCES[ir.DataType.from_numpy(expected.dtype)]
             return compare(expected, actual, Tolerance(usual * _CAST_TOLERANCE))
@@ -218,6 +225,11 @@ class RoundingJudge(PairedJudge[Layer]):
         if in_b and not (in_a and in_a.outputs[0].dtype is in_b.outputs[0].dtype):
             return "B", in_b
         return ("A", in_a) if in_a and not in_b else None
+
+
+def _as_type_of(value: ir.Value, tensor: Array) -> Array:
+    dtype = tensor_type(value)
+    return tensor.astype(dtype.numpy(), copy=False) if dtype and is_float(tensor) else tensor
 
 
 def _gap(reason: str) -> Finding:

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from poolsmith.runtime.host import saturates_int8_sums
 from poolsmith.specs import Array
 from poolsmith.verifier.explain.mismatch import attribute_changes
 from poolsmith.verifier.pairing.weights import Stored
@@ -20,6 +21,7 @@ from poolsmith.verifier.result import NodeInfo
 
 _EXPLAINED = 0.05
 """A cause holds if taking it away leaves this share of the error's power."""
+_MOST_SAFE_CODE = 64.5
 _BIAS_READERS = {("Conv", 2), ("ConvTranspose", 2), ("Gemm", 2), ("LayerNormalization", 2)}
 _BIAS_READERS |= {("Add", 0), ("Add", 1)}
 
@@ -34,7 +36,7 @@ def cause_of(trial: Trial, narrow: FloatCoding | None) -> str:
         node_changes(layer),
         _result_faults(trial),
     )
-    return next(causes, None) or _kernel_fault(layer)
+    return next(causes, None) or _kernel_fault(trial)
 
 
 def evident_faults(trial: Trial) -> Iterator[str]:
@@ -106,14 +108,18 @@ def _stored_fault(weight: Weight, stored: Stored) -> str:
     errors = values - exact
     if exact.size == 1 and stored.scales is None:
         return f"is {exact.item():.6g} in A, {values.item():.6g} in B"
-    if _explains(errors, values - (gain := _gains(exact, values)) * exact):
+    # With few bits, rounding is itself a large part of the error.
+    reach = 0 if stored.scales is None else np.abs(stored.scales) / 2
+    gain = _gains(exact, values)
+    if _explains(*(np.maximum(np.abs(e) - reach, 0) for e in (errors, values - gain * exact))):
         return f"{'scale' if stored.scales is not None else 'every value'} is {gain.item():.3g}x"
     axes = None if stored.scales is None else shared_axes(stored.scales, exact.ndim)
     if (scales := stored.scales) is not None:
         offsets = np.rint((errors / scales).mean(axes, keepdims=True))
         if _explains(errors, errors - offsets * scales):
             return f"zero point is off by {-offsets.flat[np.abs(offsets).argmax()]:g}"
-        if _explains(errors, values - (gains := _gains(exact, values, axes)) * exact):
+        gains = _gains(exact, values, axes)
+        if gains.size == scales.size and _explains(errors, values - gains * exact):
             return _scale_fault(scales.ravel(), gains.ravel())
         if (np.abs(errors) <= 0.51 * scales).all():
             return f"rounded to only {len(np.unique(np.rint(values / scales)))} levels"
@@ -161,15 +167,25 @@ def _result_faults(trial: Trial) -> Iterator[str]:
             yield "per-channel scales are wrong: each channel is off by a factor"
 
 
-def _kernel_fault(layer: CodedLayer) -> str:
+def _can_saturate(weight: Weight) -> bool:
+    """Whether two of its codes, each times 255, can pass 16 bits."""
+    stored = weight.stored
+    if stored is None or stored.scales is None or not stored.is_bytes:
+        return False
+    return bool((np.abs(stored.values) > _MOST_SAFE_CODE * np.abs(stored.scales)).any())
+
+
+def _kernel_fault(trial: Trial) -> str:
+    layer = trial.layer
     ops = [node.op_type for node in layer.b.working if plain_op(node) != node.op_type]
     if len(layer.a.working) != len(layer.b.working) or not ops:
         in_a, in_b = (", ".join(n.op_type for n in side.working) for side in (layer.a, layer.b))
         nodes = f": {in_a or 'no node'} in A, {in_b or 'no node'} in B" if in_a != in_b else ""
         return f"the layer computes something else{nodes}"
     cause = f"onnxruntime's {ops[0]} computes something else from the same weights and attributes"
-    if plain_op(layer.b.working[0]) in ("Conv", "Gemm", "MatMul"):
-        return f"{cause}; if this CPU lacks VNNI its sums saturate, which reduce_range avoids"
+    is_product = plain_op(layer.b.working[0]) in ("Conv", "Gemm", "MatMul")
+    if is_product and any(map(_can_saturate, trial.weights)) and saturates_int8_sums():
+        return f"{cause}; this CPU lacks VNNI, so its sums saturate, which reduce_range avoids"
     return cause
 
 

@@ -13,6 +13,7 @@ from poolsmith.verifier.quantized import (
     INTEGER_PRODUCTS,
     coded_operands,
     is_quantized,
+    operand,
     plain_op,
     result_scale,
 )
@@ -25,7 +26,7 @@ def written_coding(tested: ModelUnderTest, value: ir.Value) -> IntegerCoding | N
     source = value
     while (node := source.producer()) and node.inputs and node.inputs[0] is not None:
         if (index := result_scale(node)) is not None:
-            return _coding(tested, node, _input(node, index), _input(node, index + 1), value)
+            return _coding(tested, node, operand(node, index), operand(node, index + 1), value)
         if is_quantized(node) or node.op_type == "Cast":
             return None
         source = node.inputs[0]
@@ -37,10 +38,12 @@ def read_coding(tested: ModelUnderTest, node: ir.Node, index: int) -> IntegerCod
     value = node.inputs[index]
     assert value is not None
     if positions := coded_operands(node).get(index):
-        return _coding(tested, node, _input(node, positions[0]), _input(node, positions[1]), value)
+        return _coding(
+            tested, node, operand(node, positions[0]), operand(node, positions[1]), value
+        )
     if node.op_type in INTEGER_PRODUCTS and index < 2:
         scale = _product_scales(tested, node)[index]
-        return _coding(tested, node, scale, _input(node, index + 2), value)
+        return _coding(tested, node, scale, operand(node, index + 2), value)
     if index == _BIASES.get(node.op_type):
         data, weights = read_coding(tested, node, 0), read_coding(tested, node, 3)
         if data and weights:
@@ -85,7 +88,3 @@ def _channel_axis(node: ir.Node) -> int:
     if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         return node.attributes.get_int("axis", 1)
     return 0 if plain_op(node) == "Conv" or node.attributes.get_int("transB") else -1
-
-
-def _input(node: ir.Node, index: int) -> ir.Value | None:
-    return node.inputs[index] if index < len(node.inputs) else None

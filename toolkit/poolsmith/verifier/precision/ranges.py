@@ -1,10 +1,12 @@
 """Values that a type cannot reach. No measure of noise judges these, so they have own rules."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from poolsmith.specs import Array
+from poolsmith.verifier.compare.types import MOVERS
 from poolsmith.verifier.precision.codings import FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.trial import Trial
 
@@ -19,6 +21,10 @@ _GROSS = 0.1
 _FEW_CLIPPED = 32
 """A few values, such as means, vary widely from one sample to the next."""
 _FEW_CODES = 16
+_FINE_STEP = 1 / 64
+"""Scores at such a step are sound, even if none of them is high enough to get a code of its own."""
+_CLEAR_SCORES = 0.25
+_FLAT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,47 @@ def wasted_range(trial: Trial) -> str | None:
         return None
     used = len(np.unique(trial.coding.encode(trial.actual)))
     return f"uses only {used} of its codes" if used <= _FEW_CODES else None
+
+
+def collapse(trial: Trial, truth: Array) -> str | None:
+    """Says so if values that A tells apart all get one code, though they are within its range."""
+    coding, limits = trial.codes, trial.limits
+    if not coding or not limits or coding.scale.size > 1 or not np.isfinite(truth).all():
+        return None
+    step = abs(float(coding.scale.item()))
+    for name, part in _parts(trial, truth):
+        values = np.clip(part, *limits)
+        if values.size < _FEW_CLIPPED or not (spread := np.ptp(values)) <= step:
+            continue
+        is_varied = spread > _FLAT * np.abs(values).max() and len(np.unique(values)) >= _FEW_CODES
+        if (
+            is_varied
+            and np.ptp(coding.round(values)) == 0
+            and not (_are_scores(values) and step <= _FINE_STEP)
+        ):
+            span = f"from {values.min():.3g} to {values.max():.3g}"
+            return f"{name} collapses to one code: its values run {span}, and a step is {step:.3g}"
+    return None
+
+
+def _parts(trial: Trial, truth: Array) -> Iterator[tuple[str, Array]]:
+    """The tensors that share the result's codes. A mere channel of an inner one is often idle."""
+    side = trial.layer.a
+    yield f"'{side.result.name}'", truth
+    if all(node.op_type in MOVERS for node in side.working):
+        yield from ((f"'{v.name}'", x) for v, x in trial.inputs.items() if x.dtype.kind == "f")
+    for axis in {1, truth.ndim - 1} if truth.ndim > 1 and side.result.is_graph_output() else ():
+        for index, channel in enumerate(np.moveaxis(truth, axis, 0)):
+            if (
+                channel.size >= _FEW_CLIPPED
+                and _are_scores(channel)
+                and np.ptp(channel) > _CLEAR_SCORES
+            ):
+                yield f"index {index} of axis {axis} in '{side.result.name}'", channel
+
+
+def _are_scores(values: Array) -> bool:
+    return bool(0 <= values.min() <= values.max() <= 1)
 
 
 def masked(trial: Trial, narrow: FloatCoding) -> Array:

@@ -16,7 +16,7 @@ from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCod
 from poolsmith.verifier.precision.layers import CodedLayer, Side
 from poolsmith.verifier.precision.quantizers import written_coding
 from poolsmith.verifier.precision.weights import Weight, with_noise
-from poolsmith.verifier.quantized import is_quantized
+from poolsmith.verifier.quantized import PACKED_WEIGHTS, is_quantized
 
 _FLOAT32_NOISE = 3e-5
 """Relative to a result, what another order of float32 operations may do."""
@@ -30,6 +30,8 @@ _CHANNEL_MARGIN = 4
 class Trial:
     layer: CodedLayer
     weights: list[Weight]
+    inputs: Tensors
+    """Those of A's side, rounded as B's are."""
     expected: Array
     """A's result, cut to the range of B's codes."""
     actual: Array
@@ -40,6 +42,8 @@ class Trial:
     """Of the rounding of results, for each element."""
     limits: tuple[Array, Array] | None
     """The range of B's codes, if it gives codes."""
+    codes: IntegerCoding | None
+    """The coarsest that the result has passed through."""
     inner: dict[ir.Value, Array]
     """B's narrow float tensors before the result."""
     judged: Array
@@ -111,7 +115,8 @@ def run_trial(layer: CodedLayer, weights: list[Weight], for_a: Tensors, for_b: T
 
     chain = list(_codings_of_result(layer.b, coding))
     limits = None
-    if ranges := [c.limits(expected) for c in chain if isinstance(c, IntegerCoding)]:
+    codes = [each for each in chain if isinstance(each, IntegerCoding)]
+    if ranges := [each.limits(expected) for each in codes]:
         lows, highs = (np.broadcast_arrays(*ends) for ends in zip(*ranges, strict=True))
         limits = np.max(lows, axis=0), np.min(highs, axis=0)
         expected, noisy = np.clip(expected, *limits), np.clip(noisy, *limits)
@@ -127,11 +132,13 @@ def run_trial(layer: CodedLayer, weights: list[Weight], for_a: Tensors, for_b: T
     return Trial(
         layer,
         weights,
+        inputs,
         expected,
         actual,
         weight_noise=noisy - expected,
         variance=variance,
         limits=limits,
+        codes=max(codes, key=lambda each: each.scale.max(), default=None),
         inner=inner,
         judged=judged,
         is_estimate=bool(hidden) or len(layer.a.working) > 1,
@@ -191,7 +198,7 @@ def _hidden_roundings(side: Side, coded_on_entry: list[ir.Value]) -> Iterator[ir
             yield dtype
         elif is_quantized(node) and dtype is not ir.DataType.INT32:
             on_entry = not set(coded_on_entry).isdisjoint(node.inputs)
-            if node.op_type != "DequantizeLinear" and not on_entry:
+            if node.op_type not in ("DequantizeLinear", *PACKED_WEIGHTS) and not on_entry:
                 yield ir.DataType.UINT8
 
 

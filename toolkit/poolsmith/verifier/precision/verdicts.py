@@ -21,6 +21,7 @@ from poolsmith.verifier.precision.layers import CodedLayer
 from poolsmith.verifier.precision.ranges import (
     SMALLEST_MASK,
     clipping,
+    collapse,
     is_beyond,
     name_of,
     overflow,
@@ -58,6 +59,10 @@ def judge_trial(trial: Trial, truth: Array, standard: Standard) -> Finding:
     if mismatch := _fault(trial, truth, standard):
         is_gross = not noise or noise.snr_db < _GROSS_DB
         return Finding(Kind.FAULT, value, mismatch, noise, is_doubtful=is_gross)
+    if cause := collapse(trial, truth):
+        return Finding(
+            Kind.FAULT, value, _located(trial, truth, trial.actual != truth, cause), noise
+        )
     if not (clipped and clipped.is_severe and trial.limits):
         return Finding(Kind.SOUND, value, figure=noise)
     if not standard.judges_ranges:
@@ -73,7 +78,7 @@ def passed_to(origin: CodedLayer, fault: Finding, standard: Standard) -> Finding
     assert standard.narrow is not None
     here = fault.mismatch.node_a or fault.mismatch.node_b
     cause = f"overflows {name_of(standard.narrow)}, which changes the result of {here}"
-    return replace(fault, mismatch=_mismatch(origin, fault.mismatch.problem, cause))
+    return replace(fault, mismatch=mismatch_at(origin, fault.mismatch.problem, cause))
 
 
 def failure(layer: CodedLayer, error: Exception) -> Finding:
@@ -82,7 +87,7 @@ def failure(layer: CodedLayer, error: Exception) -> Finding:
     usual = "the result has another shape" if is_shape else "the layer does not run on A's values"
     cause = [*wiring_faults(layer), *node_changes(layer), usual][0]
     return Finding(
-        Kind.FAULT, layer.b.result, _mismatch(layer, str(error), cause), is_doubtful=True
+        Kind.FAULT, layer.b.result, mismatch_at(layer, str(error), cause), is_doubtful=True
     )
 
 
@@ -161,7 +166,7 @@ def _located(trial: Trial, expected: Array, wrong: Array, cause: str) -> Mismatc
     return replace(found, blame=cause)
 
 
-def _mismatch(layer: CodedLayer, problem: str, cause: str) -> Mismatch:
+def mismatch_at(layer: CodedLayer, problem: str, cause: str) -> Mismatch:
     a, b = (NodeInfo.of(side.main) if side.main else None for side in (layer.a, layer.b))
     return Mismatch(str(layer.a.result.name), a, b, problem, blame=cause)
 

@@ -13,12 +13,14 @@ from poolsmith.verifier.precision.casts import NARROW_FLOATS, WIDE_FLOATS, const
 from poolsmith.verifier.precision.codings import Coding, FloatCoding, IntegerCoding
 from poolsmith.verifier.precision.detection import FLOAT_TYPES
 from poolsmith.verifier.precision.layers import CodedLayer, Side
+from poolsmith.verifier.precision.packed import packed_weights
 from poolsmith.verifier.precision.quantizers import read_coding
-from poolsmith.verifier.quantized import data_operands
+from poolsmith.verifier.quantized import PACKED_WEIGHTS, data_operands
 from poolsmith.verifier.result import Precision
 
-_FEWEST_LEVELS = 60
+_FEWEST_LEVELS = {Precision.INT8: 60, Precision.INT4: 6}
 """On each side of zero; `reduce_range` leaves 64. A coarser step is not the precision's doing."""
+_HIGHEST_CODE = 7
 _SETTINGS = 8
 """So few values may be an exponent or a Resize's factors, which must not get noise."""
 
@@ -51,6 +53,10 @@ class Weight:
             # Converters raise a tiny constant, such as an epsilon, rather than let it vanish.
             reach = np.maximum(reach, 2 * coding.smallest)
         values = self.stored.values
+        if self.precision is Precision.INT4 and self.stored.scales is not None:
+            # Symmetric codes run from -8 to 7, so a block's largest values may be a whole step off.
+            is_cut = np.abs(self.exact) > _HIGHEST_CODE * np.abs(self.stored.scales)
+            reach = np.where(is_cut, 2 * reach, reach)
         return np.asarray((np.abs(values - self.exact) <= reach) | (values == self.exact))
 
     def rounded(self, rng: np.random.Generator) -> Array:
@@ -70,7 +76,9 @@ class Weight:
 
     @cached_property
     def _coarsest_step(self) -> float:
-        return float(np.abs(self.exact).max()) / _FEWEST_LEVELS
+        return float(np.abs(self.exact).max()) / _FEWEST_LEVELS.get(
+            self.precision, _FEWEST_LEVELS[Precision.INT8]
+        )
 
     def _gain(self, stored: Stored) -> Array | float:
         """B's steps are in B's units, which differ if it has folded a factor into the weights."""
@@ -98,8 +106,9 @@ def with_noise(values: Array, step: Array, rng: np.random.Generator) -> Array:
 
 
 def shared_axes(scales: Array, rank: int) -> tuple[int, ...]:
-    """The axes along which one scale serves all values."""
-    return tuple(axis for axis in range(rank) if not scales.ndim or scales.shape[axis] == 1)
+    """The axes along which one scale serves all values. Scales by block count as one for all."""
+    axes = tuple(axis for axis in range(rank) if not scales.ndim or scales.shape[axis] == 1)
+    return axes if axes or rank == 1 else tuple(range(rank))
 
 
 def _stored(side: Side) -> Iterator[Stored]:
@@ -115,7 +124,9 @@ def _stored(side: Side) -> Iterator[Stored]:
             continue
         while (source := value.producer()) and _unpacks(source):
             value, reader = source.inputs[0] or value, (source, 0)
-        if value.dtype is None or value.dtype.is_floating_point():
+        if PACKED_WEIGHTS.get(reader[0].op_type) == reader[1]:
+            yield packed_weights(b, *reader)
+        elif value.dtype is None or value.dtype.is_floating_point():
             yield Stored(constant(b, value))
         elif coding := read_coding(b, *reader):
             codes = constant(b, value)
