@@ -91,6 +91,22 @@ def test_training_and_devices_are_carried_over():
     assert not poolsmith.session(model).get_modelmeta().custom_metadata_map
 
 
+def test_an_output_keeps_its_description_through_a_region_and_back():
+    model = parse("""g (float[8, 64] x) => (float[8, 64] y) {
+        m = ReduceMax(x) d = Sub(x, m) e = Exp(d) y = Sigmoid(e) }""")
+    (y,) = model.graph.output
+    y.doc_string = "scores"
+    y.metadata_props.add(key="unit", value="none")
+    y.MergeFromString(FIELD_999 + b"\x01")
+    annotation = model.graph.quantization_annotation.add(tensor_name="y")
+    annotation.quant_parameter_tensor_names.add(key="SCALE_TENSOR", value="scale")
+    converted = poolsmith.convert(model)
+    assert converted.graph.node[-1].op_type == "Region0"
+    for written in (converted, poolsmith.convert(converted, "stock")):
+        assert written.graph.output[0] == y
+        assert written.graph.quantization_annotation == model.graph.quantization_annotation
+
+
 def test_the_external_weights_of_training_move_with_the_model(tmp_path):
     model = with_training()
     rate = model.training_info[0].algorithm.initializer[0]

@@ -1,4 +1,4 @@
-"""Fields that onnx-ir would drop: `training_info`, device configurations, and any of a later ONNX.
+"""Fields that onnx-ir would drop, such as `training_info`, and any field of a later ONNX.
 
 They wait in a table in the loaded model's metadata. Each node, value, tensor, graph or function
 that had some keeps a ticket in its own metadata, so they follow it through copies and rewrites.
@@ -15,7 +15,7 @@ from google.protobuf.message import Message  # type: ignore[import-untyped]
 from google.protobuf.unknown_fields import UnknownFieldSet  # type: ignore[import-untyped]
 
 _TABLE, _TICKET = "poolsmith.carried", "poolsmith.ticket"
-_DROPPED = {"training_info", "configuration", "device_configurations"}
+_DROPPED = {"training_info", "configuration", "device_configurations", "quantization_annotation"}
 _NAMING_FIELDS = ("name", "domain", "key", "tensor_name")
 
 _Path = tuple[str, ...]

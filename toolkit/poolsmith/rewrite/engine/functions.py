@@ -78,10 +78,18 @@ def _can_inline(function: ir.Function, model: ir.Model) -> bool:
 
 
 def _inline(model: ir.Model, criteria: Callable[[ir.Function], bool]) -> None:
+    outputs = (value for node in nodes_in(model.graph) for value in node.outputs)
+    described = {value.name: value for value in outputs if value.doc_string or value.metadata_props}
     try:
         InlinePass(criteria)(model)
     except (ir.passes.PassError, ir.passes.PreconditionError, ValueError) as error:
         raise PoolsmithError(f"cannot inline a function: {error.__cause__ or error}") from error
+    # The values that take the place of a call's outputs get only their names and types.
+    for node in nodes_in(model.graph) if described else ():
+        for value in node.outputs:
+            if (old := described.get(value.name, value)) is not value:
+                value.doc_string = old.doc_string
+                value.metadata_props.update(old.metadata_props)
 
 
 def _allow_functions(model: ir.Model) -> None:
