@@ -130,7 +130,8 @@ Node node_of(const Statement& statement, const Nodes& nodes, const std::vector<A
       node.axes = distinct_axes(given, node.shape.size());
       for (int64_t axis : node.axes) {
         const int64_t size = std::exchange(node.shape[axis], 1);
-        if (kFolds[node.primitive].gives_index && (size == 0 || size > INT32_MAX))
+        const bool needs_index = kFolds[node.primitive].gives_index && elements_of(node.shape);
+        if (needs_index && (size == 0 || size > INT32_MAX))
           throw Error("an index is taken along an axis of size " + std::to_string(size));
       }
       break;

@@ -4,6 +4,19 @@
 #include <memory>
 
 namespace poolsmith::region {
+namespace {
+
+// For each node, the last one that reads its cells, under this shape or another.
+std::vector<size_t> last_readers(const Nodes& nodes) {
+  std::vector<size_t> last(nodes.size());
+  for (size_t self = nodes.size(); self--;) {
+    const size_t reader = nodes[self].op == Op::kReshape ? last[self] : self;
+    for (int operand : nodes[self].operands) last[operand] = std::max(last[operand], reader);
+  }
+  return last;
+}
+
+}  // namespace
 
 Plan::Plan(const Program& program, std::vector<Argument> arguments)
     : arguments_(std::move(arguments)) {
@@ -17,7 +30,6 @@ Plan::Plan(const Program& program, std::vector<Argument> arguments)
     stages_.push_back(schedule(nodes, *loops));
     overwritable_ = overwritable_inputs(nodes, *loops, stages_[0]);
   } else {
-    overwritable_.resize(output_shapes_.size());
     plan_node_by_node(nodes);
   }
 }
@@ -25,7 +37,32 @@ Plan::Plan(const Program& program, std::vector<Argument> arguments)
 // Each node is a region of its own, between whole tensors. One node always has a nest of loops.
 void Plan::plan_node_by_node(const Nodes& nodes) {
   Nodes results;  // For each node, an input or a constant that holds its value.
-  for (const Node& node : nodes) {
+  const std::vector<size_t> last_reader = last_readers(nodes);
+  const size_t first_temporary = arguments_.size() + output_shapes_.size();
+  std::vector<size_t> needed_until(first_temporary);  // For each tensor.
+  for (size_t self = 0; self < nodes.size(); ++self) {
+    if (nodes[self].op != Op::kInput) continue;
+    size_t& until = needed_until[nodes[self].tensor];
+    until = std::max(until, last_reader[self]);
+  }
+  // A temporary of this size that no node needs from `first_free` on.
+  const auto temporary = [&](int64_t floats, size_t first_free) {
+    for (size_t tensor = first_temporary; tensor < needed_until.size(); ++tensor) {
+      if (temporaries_[tensor - first_temporary] == floats && needed_until[tensor] < first_free)
+        return tensor;
+    }
+    temporaries_.push_back(floats);
+    needed_until.push_back(0);
+    return needed_until.size() - 1;
+  };
+
+  for (size_t self = 0; self < nodes.size(); ++self) {
+    const Node& node = nodes[self];
+    if (node.op == Op::kOutput) {
+      InputSet& inputs = overwritable_.emplace_back();
+      for (size_t input = 0; input < arguments_.size(); ++input)
+        inputs[input] = needed_until[input] < self;
+    }
     Node& result = results.emplace_back(node.op == Op::kReshape ? results[node.operands[0]] : node);
     result.shape = node.shape;
     if (node.operands.empty() || node.op == Op::kReshape) continue;
@@ -45,8 +82,9 @@ void Plan::plan_node_by_node(const Nodes& nodes) {
     }
     alone.push_back(own);
     if (node.op != Op::kOutput) {
-      result.tensor = arguments_.size() + output_shapes_.size() + temporaries_.size();
-      temporaries_.push_back(elements_of(node.shape));
+      // A map can work in place.
+      result.tensor = temporary(elements_of(node.shape), node.op == Op::kMap ? self + 1 : self);
+      needed_until[result.tensor] = last_reader[self];
       const int last = alone.size() - 1;
       alone.push_back({Op::kOutput, node.shape, {last}, 0, {}, result.tensor});
     }

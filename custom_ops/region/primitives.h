@@ -47,15 +47,17 @@
   X(add_gelu, 2, false)
 
 // X(name, the result over no cells, whether the result is an index)
-#define POOLSMITH_FOLDS(X)                 \
-  X(reduce_sum, 0, false)                  \
-  X(reduce_mean, 0, false)                 \
-  X(reduce_sum_square, 0, false)           \
-  X(reduce_variance, 0, false)             \
-  X(reduce_prod, 1, false)                 \
-  X(reduce_max, -__builtin_inff(), false)  \
-  X(reduce_peak, -__builtin_inff(), false) \
-  X(arg_max, 0, true)                      \
+#define POOLSMITH_FOLDS(X)                    \
+  X(reduce_sum, 0, false)                     \
+  X(reduce_mean, 0, false)                    \
+  X(reduce_sum_square, 0, false)              \
+  X(reduce_l2, 0, false)                      \
+  X(reduce_log_sum, -__builtin_inff(), false) \
+  X(reduce_variance, 0, false)                \
+  X(reduce_prod, 1, false)                    \
+  X(reduce_max, -__builtin_inff(), false)     \
+  X(reduce_peak, -__builtin_inff(), false)    \
+  X(arg_max, 0, true)                         \
   X(arg_max_last, 0, true)
 
 namespace poolsmith::region {

@@ -84,36 +84,32 @@ POOLSMITH_INLINE V erf(V x) {
 // sin(x + kQuarterTurns pi / 2). The multiples of pi come off in float64.
 template <int kQuarterTurns>
 POOLSMITH_INLINE V sine(V x) {
-  if (any(~(abs(x) < 1e5f))) {
-    return map_lanes(x, [](float lane) { return kQuarterTurns ? std::cos(lane) : std::sin(lane); });
-  }
   const V shifted = x * 0.318309886f + 0.5f * kQuarterTurns + kRoundingShift;
   const V turns = (shifted - kRoundingShift) - 0.5f * kQuarterTurns;
   const V r = convert<float>(convert<double>(x) - convert<double>(turns) * 3.14159265358979323846);
   const V series =
       polynomial(r * r, 1, -0.166666592f, 0.00833305651f, -0.000198088446f, 2.60401704e-06f);
-  return (V)((Bits)(r * series) ^ (Bits)shifted << 31);
+  return patch_lanes((V)((Bits)(r * series) ^ (Bits)shifted << 31), ~(abs(x) < 1e5f),
+                     [=](int i) { return kQuarterTurns ? std::cos(x[i]) : std::sin(x[i]); });
 }
 
-// With x = m 2^e, as 2^(y e + y log2 m). The large part of that is exact in float64.
+// With x = m 2^e, as 2^(y e + y log2 m). The series are good to 2^-28 and run in float64, so that a
+// power that float32 can hold, such as 7^4, is exact.
 inline V pow(V x, V y) {
   const auto is_zero = (x == 0) & (y > 0);
   const V base = is_zero ? splat(1.0f) : x;
-  if (!any(~is_positive_normal(base))) {
-    const Vec<int32_t> e = ((Vec<int32_t>)base - 0x3f3504f3) >> 23;
-    const V of_m = log_of_normal((V)((Bits)base - ((Bits)e << 23)));
-    const Wide log2 =
-        convert<double>(convert<float>(e)) + convert<double>(of_m) * 1.4426950408889634;
-    const Wide power = log2 * convert<double>(y);
-    if (!any(~(abs(convert<float>(power)) < 126.0f))) {
-      const V n = round(convert<float>(power));
-      const V rest = convert<float>((power - convert<double>(n)) * 0.6931471805599453);
-      const V result = times_power_of_two(POOLSMITH_TARGET::exp(rest), convert<int32_t>(n));
-      return is_zero ? V{} : result;
-    }
-  }
-  for (int i = 0; i < kLanes<float>; ++i) x[i] = std::pow(x[i], y[i]);
-  return x;
+  const Vec<int32_t> e = (Vec<int32_t>)((Bits)base - 0x3f3504f3) >> 23;
+  const Wide m = convert<double>((V)((Bits)base - ((Bits)e << 23))), s = (m - 1) / (m + 1);
+  const Wide log2_m = s * polynomial(s * s, 2.88539008179, 0.961796673445, 0.577083567388,
+                                     0.411673675658, 0.34071383305);
+  const Wide power = (convert<double>(e) + log2_m) * convert<double>(y);
+  const V rough = convert<float>(power), shifted = rough + (kRoundingShift + 127);
+  const Wide rest = power - convert<double>(shifted - (kRoundingShift + 127));
+  const Wide near_one = polynomial(rest, 1, 0.693147206706, 0.240226509223, 0.0555032721997,
+                                   0.00961805667259, 0.00134004308581, 0.000154614470572);
+  const V result = convert<float>(near_one) * (V)((Bits)shifted << 23);
+  return patch_lanes(is_zero ? V{} : result, ~(is_positive_normal(base) & (abs(rough) < 125.0f)),
+                     [=](int i) { return std::pow(x[i], y[i]); });
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET::elementary

@@ -77,6 +77,7 @@ template <class V>
 POOLSMITH_INLINE V sqrt(V v) {
 #if defined(__SSE2__)
   if constexpr (kIsFloat<V>) return POOLSMITH_X86(sqrt_ps)(v);
+  if constexpr (kIsDouble<V>) return POOLSMITH_X86(sqrt_pd)(v);
 #elif defined(__ARM_FEATURE_SVE_BITS)
   if constexpr (kIsFloat<V>) return svsqrt_f32_x(svptrue_b32(), v);
 #elif defined(__aarch64__)
@@ -100,10 +101,10 @@ POOLSMITH_INLINE V divide(V a, V b, [[maybe_unused]] V reciprocal) {
 }
 
 // first + x (second + x (...))
-template <class... Rest>
-POOLSMITH_INLINE Vec<float> polynomial(Vec<float> x, float first, Rest... rest) {
+template <class V, class... Rest>
+POOLSMITH_INLINE V polynomial(V x, Lane<V> first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
-    return splat(first);
+    return first - V{};
   } else {
     return polynomial(x, rest...) * x + first;
   }
@@ -152,9 +153,10 @@ POOLSMITH_INLINE Mask<Vec<float>> is_positive_normal(Vec<float> x) {
 }
 
 template <class V>
-V log(V x) {
+POOLSMITH_INLINE V log(V x) {
   if constexpr (kIsFloat<V>) {
-    if (!any(~is_positive_normal(x))) return log_of_normal(x);
+    return patch_lanes(log_of_normal(x), ~is_positive_normal(x),
+                       [=](int i) { return std::log(x[i]); });
   }
   return map_lanes(x, [](auto lane) { return std::log(lane); });
 }
@@ -176,9 +178,9 @@ __attribute__((noinline)) V pow(V x, double exponent) {
     const auto zero = (x == 0) & (exponent > 0 ? -1 : 0);
     const V base = zero ? splat(1.0f) : x;
     const V logarithm = log_of_normal(base) * static_cast<float>(exponent);
-    if (!any(~is_positive_normal(base) | (abs(logarithm) > kExpLimit))) {
-      return zero ? V{} : exp(logarithm);
-    }
+    const auto unusual = ~is_positive_normal(base) | ~(abs(logarithm) <= kExpLimit);
+    return patch_lanes(zero ? V{} : exp(unusual ? V{} : logarithm), unusual,
+                       [=](int i) { return std::pow(x[i], static_cast<float>(exponent)); });
   }
   return map_lanes(x, [&](auto lane) { return std::pow(lane, static_cast<Lane<V>>(exponent)); });
 }

@@ -116,10 +116,30 @@ POOLSMITH_INLINE Vec<float> where_set(Vec<int32_t> flags, int32_t flag, Vec<floa
 
 template <class M>
 POOLSMITH_INLINE bool any(M mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi32_mask((RawBits)mask, (RawBits)mask);
+#elif defined(__SSE2__)
+  return POOLSMITH_X86(movemask_epi8)((RawBits)mask);
+#else
   const auto words = bit_cast<Vec<uint64_t>>(mask);
   uint64_t seen = 0;
   for (int i = 0; i < kLanes<uint64_t>; ++i) seen |= words[i];
   return seen != 0;
+#endif
+}
+
+// `usual`, with function(lane) in the lanes that are `unusual`. The other lanes keep their bits, so
+// a result depends neither on its neighbours nor on where a vector starts.
+template <class V, class F>
+POOLSMITH_INLINE V patch_lanes(V usual, Mask<V> unusual, const F& function) {
+  // Out of line, so that the usual path keeps its vectors in registers.
+  const auto patch = [](V result, Mask<V> lanes, F scalar) __attribute__((noinline)) {
+    for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+      if (lanes[lane]) result[lane] = scalar(lane);
+    }
+    return result;
+  };
+  return __builtin_expect(any(unusual), 0) ? patch(usual, unusual, function) : usual;
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -13,6 +13,11 @@ bool is_extreme(const ReduceJob& job) {
   return job.kind == ReduceKind::kMax || job.kind == ReduceKind::kMin;
 }
 
+// The mean of no cells is 0, as in onnxruntime.
+int64_t divisor_of_mean(const ReduceJob& job) {
+  return std::max<int64_t>(job.geometry.cells_per_output(), 1);
+}
+
 Gathers first_pass(const ReduceJob& job) {
   if (job.kind == ReduceKind::kMax || job.kind == ReduceKind::kLogSumExp) return Gathers::kMax;
   if (job.kind == ReduceKind::kMin) return Gathers::kMin;
@@ -38,7 +43,7 @@ template <class Acc>
 void reduce_reals(const ReduceJob& job, const Threads& threads, Redo& redo) {
   using V = Vec<Acc>;
   const Pass<Acc> pass = real_pass<Acc>(job.x.type, first_pass(job));
-  const Acc cells = job.geometry.cells_per_output();
+  const Acc cells = divisor_of_mean(job);
   Reducer<Acc> reducer(job, job.geometry, threads, redo, job.kind == ReduceKind::kLogSumExp);
   reducer.for_each_tile([&](const Tile& tile) {
     const bool is_direct = job.y.type == kTypeOf<Acc>;
@@ -97,7 +102,7 @@ bool is_code_mean(const ReduceJob& job) {
 }
 
 void code_mean(const ReduceJob& job, const Threads& threads) {
-  const float cells = job.geometry.cells_per_output(), scale = job.x.quantization.scale;
+  const float cells = divisor_of_mean(job), scale = job.x.quantization.scale;
   const int32_t zero_points = flipped_zero_point(job.x) * job.geometry.cells_per_output();
   reduce_exactly(job, threads, byte_key_sum_pass(), [&](const int32_t* sums, const Tile& tile) {
     const Scratch<float> means(tile.size());
@@ -115,12 +120,12 @@ bool is_exact_in_integers(const ReduceJob& job) {
 
 // Integers fold in 64 bits, and wrap when they are written.
 void reduce_integers(const ReduceJob& job, const Threads& threads) {
-  const int64_t cells = job.geometry.cells_per_output();
+  const int64_t cells = divisor_of_mean(job);
   const Pass<int64_t> pass = integer_pass(job.x.type, first_pass(job));
   reduce_exactly(job, threads, pass, [&](int64_t* values, const Tile& tile) {
     for (int64_t* value = values; value < values + tile.size(); ++value) {
       if (job.kind == ReduceKind::kMin) *value = ~*value;
-      if (job.kind != ReduceKind::kMean || cells == 0) continue;
+      if (job.kind != ReduceKind::kMean) continue;
       *value = job.x.type == DType::kUint64
                    ? static_cast<int64_t>(static_cast<uint64_t>(*value) / cells)
                    : *value / cells;

@@ -57,6 +57,7 @@ struct CellOfRow {
 };
 
 constexpr auto kItself = [](V x, auto) POOLSMITH_INLINE_LAMBDA { return x; };
+constexpr auto kSquare = [](V x, auto) POOLSMITH_INLINE_LAMBDA { return x * x; };
 
 template <class Op>
 struct Plain {
@@ -66,9 +67,64 @@ struct Plain {
     return {cells.template fold<Op>(kItself)};
   }
   template <class Parts>
-  static POOLSMITH_INLINE D joined(const Parts& parts) {
+  static POOLSMITH_INLINE auto merged(const Parts& parts) {
     D total = parts.first(0);
     for (int64_t part = 1; part < parts.count; ++part) total = Op::of(total, parts.first(part));
+    return convert<float>(total);
+  }
+};
+
+using reduce_prod = Plain<Product>;
+using reduce_max = Plain<Max>;
+using reduce_peak = Plain<Peak>;
+
+struct reduce_sum_square : Plain<Sum> {
+  template <class Cells>
+  static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
+    return {cells.template fold<Sum>(kSquare)};
+  }
+};
+
+POOLSMITH_INLINE Mask<V> is_finite(V x) { return abs(x) < kInfinity; }
+
+// A norm divides the error of a mean by the cells' spread, so it matters if that is below this
+// share of the mean, as in padding or a flat image.
+constexpr float kLeastSpread = 0x1p-12f;
+
+// The mean of terms whose `sum` has overflowed or is too rough. That of equal terms is exact.
+template <class Cells, class Term>
+__attribute__((noinline)) V careful_mean(Cells cells, Term term, V sum) {
+  const V scale = is_finite(sum) ? splat(1.0f) : splat(0x1p-16f);
+  const auto mean_about = [&](V centre) {
+    return cells.share * cells.template fold<Sum>([&](V x, auto cell) POOLSMITH_INLINE_LAMBDA {
+      return term(x, cell) * cell.own(scale) - cell.own(centre);
+    });
+  };
+  V guess = sum * cells.share;
+  if (any(~is_finite(sum))) guess = is_finite(sum) ? guess : mean_about(V{});
+  const V correction = mean_about(guess);
+  return (is_finite(correction) ? guess + correction : guess) / scale;
+}
+
+// A tile's sum is the product of its two results, and so may be beyond the range of float32.
+struct reduce_sum {
+  static constexpr bool kHasSecond = true;
+  template <class Cells>
+  static POOLSMITH_INLINE Pair factors(const Cells& cells, V sum, Mask<V> is_usable) {
+    const V one = splat(1.0f);
+    if (__builtin_expect(!any(~is_usable), 1)) return {sum, one};
+    return {is_usable ? sum : careful_mean(cells, kItself, sum), is_usable ? one : cells.count};
+  }
+  template <class Cells>
+  static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
+    const V sum = cells.template fold<Sum>(kItself);
+    return factors(cells, sum, is_finite(sum));
+  }
+  template <class Parts>
+  static POOLSMITH_INLINE D joined(const Parts& parts) {
+    D total = parts.first(0) * parts.second(0);
+    for (int64_t part = 1; part < parts.count; ++part)
+      total += parts.first(part) * parts.second(part);
     return total;
   }
   template <class Parts>
@@ -77,24 +133,51 @@ struct Plain {
   }
 };
 
-using reduce_sum = Plain<Sum>;
-using reduce_prod = Plain<Product>;
-using reduce_max = Plain<Max>;
-using reduce_peak = Plain<Peak>;
+struct reduce_log_sum : reduce_sum {
+  template <class Parts>
+  static POOLSMITH_INLINE auto merged(const Parts& parts) {
+    return convert<float>(log(joined(parts)));
+  }
+};
 
-struct reduce_mean : Plain<Sum> {
+struct reduce_mean : reduce_sum {
+  template <class Cells>
+  static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
+    const V sum = cells.template fold<Sum>(kItself);
+    const V first = cells.start();
+    const auto is_spread = abs(sum * cells.share - first) > abs(first) * kLeastSpread;
+    return factors(cells, sum, is_finite(sum) & (is_spread | (sum == 0)));
+  }
   template <class Parts>
   static POOLSMITH_INLINE auto merged(const Parts& parts) {
     return convert<float>(joined(parts) * parts.share);
   }
 };
 
-struct reduce_sum_square : Plain<Sum> {
+// Cells whose squares leave the range of float32 are scaled. The second result is their unit.
+struct reduce_l2 {
+  static constexpr bool kHasSecond = true;
   template <class Cells>
   static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
-    return {cells.template fold<Sum>([](V x, auto) POOLSMITH_INLINE_LAMBDA { return x * x; })};
+    const V sum = cells.template fold<Sum>(kSquare), one = splat(1.0f);
+    const V scale = sum < 0x1p-80f ? splat(0x1p100f) : sum == kInfinity ? splat(0x1p-72f) : one;
+    if (!any(scale != 1)) return {sum, one};
+    const auto square = [=](V x, auto cell)
+                            POOLSMITH_INLINE_LAMBDA { return kSquare(x * cell.own(scale), cell); };
+    return {cells.template fold<Sum>(square), 1 / scale};
+  }
+  template <class Parts>
+  static POOLSMITH_INLINE auto merged(const Parts& parts) {
+    D total = {};
+    for (int64_t part = 0; part < parts.count; ++part)
+      total += parts.first(part) * parts.second(part) * parts.second(part);
+    return convert<float>(sqrt(total));
   }
 };
+
+POOLSMITH_INLINE auto squared_deviation_from(V mean) {
+  return [=](V x, auto cell) POOLSMITH_INLINE_LAMBDA { return kSquare(x - cell.own(mean), cell); };
+}
 
 // Each tile is centred on its own mean while it is in L1, so one pass over memory is stable.
 // The second result is the mean.
@@ -102,22 +185,32 @@ struct reduce_variance {
   static constexpr bool kHasSecond = true;
   template <class Cells>
   static POOLSMITH_INLINE Pair partial(const Cells& cells, bool) {
-    const V sum = cells.template fold<Sum>(kItself);
-    const V mean = abs(sum) == kInfinity ? sum : divide(sum, cells.count, cells.share);
-    const auto square = [=](V x, auto cell) POOLSMITH_INLINE_LAMBDA {
-      const V deviation = x - cell.own(mean);
-      return deviation * deviation;
-    };
-    return {cells.template fold<Sum>(square), mean};
+    const V sum = cells.template fold<Sum>(kItself), mean = divide(sum, cells.count, cells.share);
+    const V variance =
+        divide(cells.template fold<Sum>(squared_deviation_from(mean)), cells.count, cells.share);
+    const V least = mean * kLeastSpread;
+    const auto is_usable = (variance < kInfinity) & ((variance > least * least) | (sum == 0));
+    if (__builtin_expect(!any(~is_usable), 1)) return {variance, mean};
+    const Pair redone = careful(cells, sum);
+    return {is_usable ? variance : redone.first, is_usable ? mean : redone.second};
+  }
+  template <class Cells>
+  __attribute__((noinline)) static Pair careful(Cells cells, V sum) {
+    const V mean = careful_mean(cells, kItself, sum);
+    const V squares = cells.template fold<Sum>(squared_deviation_from(mean));
+    if (!any(~is_finite(squares))) return {squares / cells.count, mean};
+    const V large = careful_mean(cells, squared_deviation_from(mean), squares);
+    return {is_finite(squares) ? squares / cells.count : large, mean};
   }
   template <class Parts>
   static POOLSMITH_INLINE auto merged(const Parts& parts) {
     // About the first tile's mean, which lies among the data.
-    D squares = parts.first(0), shifts = {}, sum = parts.second(0) * parts.cells[0];
+    D squares = parts.first(0) * parts.cells[0], sum = parts.second(0) * parts.cells[0];
+    D shifts = {};
     for (int64_t part = 1; part < parts.count; ++part) {
-      const D shift = parts.second(part) - parts.second(0), weighted = shift * parts.cells[part];
-      squares += parts.first(part) + weighted * shift;
-      shifts += weighted;
+      const D shift = parts.second(part) - parts.second(0);
+      squares += (parts.first(part) + shift * shift) * parts.cells[part];
+      shifts += shift * parts.cells[part];
       sum += parts.second(part) * parts.cells[part];
     }
     parts.at.store(parts.data + parts.size, convert<float>(sum * parts.share));

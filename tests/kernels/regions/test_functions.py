@@ -82,6 +82,27 @@ def test_a_pair_that_is_no_fma_gives_what_its_two_steps_do(first, second, isa):
     np.testing.assert_array_equal(native(calling(pair), a, b, *others, isa=isa)[0], want)
 
 
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("name", INEXACT.split())
+def test_a_result_depends_neither_on_its_neighbours_nor_on_its_place(name, isa):
+    arrays = [np.resize(array, 999).astype(np.float32) for array in arguments_of(name)]
+    (alone,) = native(calling(name), *arrays, isa=isa)
+    mixed = [np.stack([x, np.resize(SPECIALS, 999).astype(np.float32)], axis=1) for x in arrays]
+    np.testing.assert_array_equal(native(calling(name), *mixed, isa=isa)[0][:, 0], alone)
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+def test_a_power_that_float32_can_hold_is_exact(isa):
+    cases = [
+        (base**root * scale**root, power / root, (base * scale) ** power)
+        for base, power, root in product(range(1, 300), range(-8, 25), (1, 2, 4))
+        for scale in (1, 0.125)
+        if base ** max(root, abs(power)) <= 2**24 and (power >= 0 or base.bit_count() == 1)
+    ]
+    x, y, want = np.array(cases, np.float32).T.copy()
+    np.testing.assert_array_equal(native(calling("pow"), x, y, isa=isa)[0], want)
+
+
 def test_the_reference_of_erf_is_that_of_the_standard_library():
     x = np.concatenate([np.linspace(-7, 7, 5001), [1e-5, 1e-30, 40]])
     np.testing.assert_allclose(MAPS["erf"][1](x), [math.erf(each) for each in x], rtol=1e-9)

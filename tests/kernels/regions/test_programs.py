@@ -1,5 +1,7 @@
 """Programs at sizes that need blocks, tiles and threads, and programs that must be refused."""
 
+import subprocess
+import sys
 from itertools import product
 
 import numpy as np
@@ -190,6 +192,59 @@ def test_long_sums_and_variances_about_a_large_mean(shape, axis):
     statements = ["input 0 1", *folds, "output 1 1", "output 2 1", "output 3 1"]
     for got, want in zip(native(statements, x), reference(statements, x), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+LAYOUTS = [((40, 5), 1), ((40, 49), 1), ((9, 384), 1), ((3, 10_000), 1), ((300, 70), 0)]
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("names", [["mean"], ["mean", "variance"]])
+def test_equal_cells_have_an_exact_mean_and_no_variance(names, isa):
+    rng = np.random.default_rng(0)
+    for shape, axis in LAYOUTS:
+        levels = rng.standard_normal(shape[1 - axis]) * 10.0 ** rng.integers(
+            -44, 38, shape[1 - axis]
+        )
+        levels[:3] = 3.3, np.finfo(np.float32).min, 0
+        levels = np.expand_dims(levels.astype(np.float32), axis)
+        folds = [words(f"reduce_{name}", 0, axis) for name in names]
+        outputs = [words("output", index + 1, 1) for index in range(len(names))]
+        x = np.broadcast_to(levels, shape).copy()
+        mean, *variance = native(["input 0 1", *folds, *outputs], x, isa=isa)
+        np.testing.assert_array_equal(mean, levels)
+        assert not np.any(variance)
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("mean", 3e38), ("log_sum", 3e38), ("l2", 1e30), ("l2", 1e-30), ("variance", 1e19)],
+)
+def test_a_result_in_range_is_right_although_its_sum_is_not(name, size, isa):
+    for shape, axis in LAYOUTS:
+        x = np.random.default_rng(0).uniform(0, 1, shape).astype(np.float32)
+        np.moveaxis(x, axis, 1)[::2] *= size
+        statements = ["input 0 1", words(f"reduce_{name}", 0, axis), "output 1 1"]
+        (got,), (want,) = native(statements, x, isa=isa), reference(statements, x)
+        np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+PEAK_MEMORY = """
+import resource, numpy as np
+from tests.kernels.regions.running import native
+x = np.ones((2000, 2000), np.float32)
+def peak_after(steps):
+    chain = [f"neg {value}" for value in range(2, 2 + steps)]
+    native(["input 0 1", "transpose 0 1 0", "add 0 1", *chain, f"output {2 + steps} 1"], x)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(peak_after(1), peak_after(40))
+"""
+
+
+def test_node_by_node_a_long_chain_takes_no_more_memory_than_a_short_one(pytestconfig):
+    command = [sys.executable, "-c", PEAK_MEMORY]
+    short, long = map(int, subprocess.check_output(command, cwd=pytestconfig.rootpath).split())
+    assert long < 1.3 * short
 
 
 @pytest.mark.parametrize(

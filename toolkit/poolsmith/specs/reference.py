@@ -111,6 +111,7 @@ def _reduce(spec: ReduceSpec, x: Array) -> Any:
             return np.square(x).sum(**over)
         case ReduceKind.MEAN:
             total, count = x.sum(**over), prod(x.shape[axis] for axis in spec.axes)
+            count = max(count, 1)  # The mean of no cells is 0, as in onnxruntime.
             if x.dtype.kind == "f":
                 return total / np.float64(count)
             return (total - np.fmod(total, count)) // count

@@ -106,7 +106,9 @@ def _peak(x: Array, axes: Axes) -> Array:
 def _arg_max(x: Array, axes: Axes, *, last: bool) -> Array:
     """As in onnxruntime, a NaN wins only if it comes first."""
     (axis,) = axes
-    is_peak = x == _peak(x, axes)
+    if not (peak := _peak(x, axes)).size:
+        return peak
+    is_peak = x == peak
     index = np.argmax(np.flip(is_peak, axis) if last else is_peak, axis, keepdims=True)
     return np.where(np.isnan(x.take([0], axis)), 0, x.shape[axis] - 1 - index if last else index)
 
@@ -115,6 +117,8 @@ FOLDS: dict[str, Callable[[Array, Axes], Array]] = {
     "reduce_sum": lambda x, axes: x.sum(axes, keepdims=True),
     "reduce_mean": _mean,
     "reduce_sum_square": lambda x, axes: np.square(x).sum(axes, keepdims=True),
+    "reduce_l2": lambda x, axes: np.sqrt(np.square(x).sum(axes, keepdims=True)),
+    "reduce_log_sum": lambda x, axes: np.log(x.sum(axes, keepdims=True)),
     "reduce_variance": lambda x, axes: _mean(np.square(x - _mean(x, axes)), axes),
     "reduce_prod": lambda x, axes: x.prod(axes, keepdims=True),
     "reduce_max": lambda x, axes: x.max(axes, keepdims=True, initial=-np.inf),
