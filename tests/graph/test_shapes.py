@@ -4,7 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from poolsmith.graph import infer_shapes, load_model, to_proto
-from poolsmith.graph.shapes.inference import prove_shapes
+from poolsmith.graph.shapes.proof import prove_shapes
 from poolsmith.graph.shapes.symbols import in_declared_symbols
 from poolsmith.specs import Window
 from tests.graph.builders import computes_like_weighted_model, parse, save_external

@@ -128,7 +128,7 @@ def converted_regions():
     """Programs that hold every statement, with the source model's answers."""
     calls = [body for body, opset in CALLS if opset == 20 and "Global" not in body]
     last = ["Sin(a)", "LessOrEqual(a, w)", "ReduceProd(a, axes)", "GlobalMaxPool(a)"]
-    last += ["ReduceL2(a, axes)", "InstanceNormalization(a, c, c)"]
+    last += ["ReduceL2(a, axes)", "ReduceLogSum(a, axes)", "InstanceNormalization(a, c, c)"]
     calls += [f"t = {call} u = Cast<to = 1>(t) y = Neg(u)" for call in last]
     calls += ["s = Sigmoid(a) y = Mul(a, s)", "p = IsNaN(a) y = Where(p, low, a)"]
     calls += [f"t = {op}(a, w) y = {op}(t, a)" for op in ("Add", "Mul")]

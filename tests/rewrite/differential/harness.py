@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections import defaultdict
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -9,15 +10,24 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from poolsmith import PoolsmithError, convert
 from poolsmith.graph import load_model, to_proto
-from poolsmith.rewrite import apply_rewrites, find_sites
+from poolsmith.rewrite import Reason, apply_rewrites, find_sites
 from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from tests.rewrite.checking import session_of
 
 LOWER_OPSET = "lower_opset"
 _IS_OLD_ONNXRUNTIME = tuple(map(int, ort.__version__.split(".")[:2])) < (1, 29)
+_SOURCE_ERRORS = (
+    errors.Fail,
+    errors.InvalidArgument,
+    errors.InvalidGraph,
+    errors.NotImplemented,
+    errors.RuntimeException,
+)
+_RELATIVE_TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
 _GENERATORS = defaultdict(list)
 
 
@@ -40,12 +50,11 @@ def generators():
     return dict(_GENERATORS)
 
 
-def check(source, all_feeds):
-    """Returns the rules that were checked. None was if onnxruntime does not run the source."""
-    if not (runs := _runs_of(source, all_feeds)):
-        return set()
+def check(source, runs):
+    """Returns the rules that were checked."""
     model = load_model(source)
     sites = find_sites(model)
+    assert Reason.NOT_BUILT not in {refusal.reason for site in sites for refusal in site.refusals}
     if _IS_OLD_ONNXRUNTIME and any(site.warnings for site in sites):
         return set()
     rewrites = [rewrite for site in sites for rewrite in site.rewrites]
@@ -60,15 +69,14 @@ def check(source, all_feeds):
     return {key[0] for key in written}
 
 
-def _runs_of(source, all_feeds):
+def runs_of(source, all_feeds):
     """Feeds that the source accepts, and its outputs without and with onnxruntime's optimiser."""
     runs = []
-    try:
+    with suppress(*_SOURCE_ERRORS):
         sessions = [session_of(source, optimize=optimize) for optimize in (False, True)]
         for feeds in all_feeds:
-            runs.append((feeds, [session.run(None, feeds) for session in sessions]))
-    except Exception:  # onnxruntime's errors share no base class.
-        pass
+            with suppress(*_SOURCE_ERRORS):
+                runs.append((feeds, [session.run(None, feeds) for session in sessions]))
     return runs
 
 
@@ -92,20 +100,26 @@ def _check_three_ways(written, runs, source):
             raise AssertionError(f"{way}, opset {opset}: {error}\n{texts}") from None
 
 
+def _typical_magnitude(array):
+    """As `verify` takes it. A result that is all rounding noise, such as x - mean(x), has none."""
+    magnitudes = np.unique(np.abs(array[np.isfinite(array)].astype(float)))
+    return max(np.median(magnitudes) if magnitudes.size else 0, 0.1)
+
+
 def _difference(actual, expected):
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             return f"output {index} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
         if want.dtype.kind == "f":
-            tolerance = 1e-2 if want.dtype == np.float16 else 1e-3
+            rtol = _RELATIVE_TOLERANCES[want.dtype.name]
             # Of nothing but -inf, stock's maximum is sometimes the lowest finite number.
-            got, want = (np.where(a == np.finfo(a.dtype).min, -np.inf, a) for a in (got, want))
-            same = np.isclose(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+            lowest = np.finfo(want.dtype).min
+            same = (got == -np.inf) & (want == lowest) & (want.dtype != np.float16)
+            atol = rtol * _typical_magnitude(want)
+            same |= np.isclose(got.astype(float), want.astype(float), rtol, atol, equal_nan=True)
         else:
             is_code = want.dtype.kind != "b" and want.dtype.itemsize == 1
             same = np.abs(got.astype(int) - want.astype(int)) <= is_code
-        if want.dtype == np.float16:
-            same |= np.isinf(want)  # We need not overflow where stock does.
         if not same.all():
             return f"output {index} has {got[~same][:4]}, not {want[~same][:4]}"
     return None

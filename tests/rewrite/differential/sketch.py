@@ -27,6 +27,9 @@ class Sketch:
         self._dynamic = self.pick(0, 0, 0.3, 0.6, 1)
         self._quantized = 0.7 * self.chance(0.15)
         self._naming = self.pick("symbols", "symbols", "symbols", -1, None)
+        self.declares_shapes = self.chance(0.3)
+        self._has_flat_rows = self.chance(0.15)
+        self._near_half_limit = self.chance(0.4)
         self._inputs, self._constants, self._nodes = [], [], []
         self._seen = set()
         self._count = 0
@@ -129,7 +132,7 @@ class Sketch:
         return self.op("Pad", x, self.integers(*pads), *fill, mode=mode)
 
     def model(self, *results):
-        """Some inner values become outputs too, and some declare their shape in the first run."""
+        """Some inner values become outputs too, and some declare a shape that may be stale."""
         if self._is_quantized():
             coding = self._coding(self.pick("int8", "uint8"))
             results = [self.op("QuantizeLinear", results[0], *coding), *results[1:]]
@@ -139,7 +142,7 @@ class Sketch:
         graph = helper.make_graph(self._nodes, "sketch", self._inputs, outputs, self._constants)
         imports = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, ir_version=10, opset_imports=imports)
-        if self.chance(0.3):
+        if self.declares_shapes:
             self._declare_first_shapes(model)
         return model
 
@@ -163,6 +166,9 @@ class Sketch:
                 model.graph.value_info.append(info)
             elif info.type.tensor_type.elem_type and self.chance(0.5):
                 outputs[info.name].CopyFrom(info)
+                for dim in outputs[info.name].type.tensor_type.shape.dim:
+                    if self.chance(0.2):  # Left over from an export at another size.
+                        dim.dim_value = 1
 
     def _obscured(self, x, sizes):
         """Now and then behind a node that inference cannot see through, as in a real model."""
@@ -186,7 +192,12 @@ class Sketch:
 
     def _data(self, shape, dtype):
         if dtype.kind == "f":
-            return self.rng.standard_normal(shape)
+            x = self.rng.standard_normal(shape)
+            if self._has_flat_rows and x.size and shape:
+                x = np.where(self.rng.random(shape[:-1])[..., None] < 0.7, x[..., :1], x)
+            # Sums and products of these overflow, unless onnxruntime keeps them in float32.
+            is_large = dtype == np.float16 and self._near_half_limit
+            return np.clip(x * self.pick(300, 30_000), -65504, 65504) if is_large else x
         if dtype.kind == "b":
             return self.rng.random(shape) < 0.3
         if dtype.itemsize == 1:

@@ -65,20 +65,19 @@ def test_no_region_ends_where_onnxruntime_would_move_a_quantisation():
 
 
 @pytest.mark.parametrize(
-    ("body", "regions"),
+    "body",
     [
-        ("r = Slice(s, zero, one) m = ReduceMax(r) y = Log(m)", 0),
-        ("r = MatMul(s, w) f = Reshape(r, flat) m = ReduceMax(f) y = Log(m)", 1),
-        ("a = Abs(s) t = Tanh(a) p = MatMul(t, w) r = Add(a, p) y = Log(r)", 2),
+        "r = Slice(s, zero, one) m = ReduceMax(r) y = Log(m)",
+        "r = MatMul(s, w) f = Reshape(r, flat) m = ReduceMax(f) y = Log(m)",
+        "a = Abs(s) t = Tanh(a) p = MatMul(t, w) r = Add(a, p) y = Log(r)",
     ],
-    ids=["after a lone view", "with a view at its border", "from one region to the next"],
 )
-def test_a_float16_region_overflows_no_more_than_the_source(body, regions):
+def test_a_float16_run_that_passes_through_large_values_is_left_whole(body):
     constants = {"zero": [0], "one": [1], "flat": [-1], "w": np.eye(4, dtype=np.float16)}
     model = build(HALVES, f"s = Mul(x, x) {body}", **constants)
     feeds = {"x": np.full((2, 3, 4), 300, np.float16)}
     assert np.isfinite(run(model, feeds)[0]).all()
-    assert converted(model, feeds, skip=None).count("@Region") == regions
+    assert "@" not in converted(model, feeds, skip=None)
 
 
 def test_a_mean_that_onnxruntime_fuses_is_not_taken_alone():

@@ -51,7 +51,30 @@ def test_a_region_declares_that_its_output_has_its_inputs_size():
     body = "j = Concat<axis = 1>(x, x) s = Softmax(j) y = Concat<axis = 1>(s, s)"
     result = convert(model(body, "float[N, size_0] x"))
     shapes = {v.name: v.type.tensor_type.shape.dim for v in result.graph.value_info}
-    assert [[dim.dim_param for dim in shapes[name]] for name in "js"] == [["N", "size_1"]] * 2
+    (batch, length), same = ([dim.dim_param for dim in shapes[name]] for name in "js")
+    assert [batch, length] == same
+    assert batch == "N"
+    assert length not in ("", "N", "size_0")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("float[N, N] x", "a = Tanh(x) t = Transpose(a) y = Add(a, t)"),
+        ("float[6, 4] x", "a = Tanh(x) r = Reshape(a, other) y = Softmax(r)"),
+        (
+            "float[N, 6] x",
+            "n = ReduceL1(x, last) t = Transpose(n) d = Sub(n, t) e = Abs(d) y = Exp(e)",
+        ),
+    ],
+)
+def test_no_region_is_formed_that_would_run_node_by_node(inputs, body):
+    source = model(body, inputs, other=[4, 6], last=[1])
+    result = convert(source)
+    assert_equivalent(source, result)
+    for function in result.functions:
+        inner = [node.op_type for node in function.node]
+        assert not {"Transpose", "Reshape"} & set(inner[1:-1])
 
 
 def test_logic_on_masks_from_outside_stays_outside():

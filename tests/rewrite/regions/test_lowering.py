@@ -37,7 +37,6 @@ CALLS = [
     *((f"p = Less(a, w) q = Less(low, x) y = {op}(p, q)", 20) for op in ("And", "Or", "Xor")),
     ("p = Less(a, w) q = Not(p) y = Where(q, low, x)", 20),
     ("r = Relu(a) y = Cast<to = 9>(r)", 20),
-    ("h = Cast<to = 10>(a) y = Cast<to = 1>(h)", 20),
     ("y = Clip(a, low, high)", 20),
     ("y = Clip<max = 0.5>(a)", 10),
     ("b = Abs(a) y = Pow(b, power)", 20),
@@ -130,17 +129,38 @@ def test_random_regions(rng):
     assert primitives(model, {"x": x})
 
 
-def test_float16_is_computed_in_float32():
-    body = "q = Mul(a, a) m = ReduceMean(q, axes) r = Sqrt(m) y = Div(a, r)"
-    model = calling(body, 20, "float16")
-    assert primitives(model, {"x": feeds_for(model)["x"] * np.float16(3000)})
+@pytest.mark.parametrize(
+    "body",
+    [
+        "q = Mul(a, a) y = Softmax(q)",
+        "h = Cast<to = 1>(a) y = Neg(h)",
+        "h = Cast<to = 1>(a) k = Cast<to = 10>(h) y = CastLike(k, h)",
+    ],
+)
+def test_float16_joins_no_region(body):
+    assert "@" not in fused(calling(body, 20, "float16"))
 
 
-def test_float16_passes_to_and_from_other_nodes_unrounded():
-    body = "p = MatMul(x, big) q = Mul(p, p) r = Abs(q) y = MatMul(r, small)"
-    eye = np.eye(6, dtype=np.float16)
-    model = build("float16[N, 6] x", body, big=eye * 300, small=eye / 1024)
-    assert fused(model) == "MatMul Cast @Region Cast MatMul"
+def test_the_float32_part_of_a_float16_model_is_a_region():
+    body = "h = Cast<to = 1>(x) q = Mul(h, h) s = Softmax(q) y = Cast<to = 10>(s)"
+    assert fused(build("float16[N, 6] x", body)) == "Cast @Region Cast"
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+@pytest.mark.parametrize(
+    ("base", "is_root"),
+    [
+        ("b = ReduceSum(x, last)", False),
+        ("b = ReduceMax(x, last)", False),
+        ("r = ReduceMean(x, last) b = Add(r, small)", False),
+        ("q = Mul(x, x) r = ReduceMean(q, last) b = Add(r, small)", True),
+        ("r = ReduceMean(x, last) b = Max(r, small)", True),
+    ],
+)
+def test_a_power_becomes_a_root_only_of_what_is_never_negative(base, is_root, exponent):
+    model = build("float[4, 1] x", f"{base} y = Pow(b, e)", last=[1], small=1e-3, e=exponent)
+    x = np.array([[-np.inf], [-0.0], [-2], [4]], np.float32)
+    assert ("pow" not in primitives(model, {"x": x})) is is_root
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.rewrite.checking import build
+from poolsmith import convert
+from tests.rewrite.checking import build, ops, run
 from tests.rewrite.regions.checking import fused, primitives
 
 X = "float[N, 4, 5, 6] x"
@@ -44,7 +45,8 @@ def test_a_variance_becomes_the_stable_primitive(body):
 )
 def test_what_is_no_variance(body):
     square = model(body, inputs="float[4, 4] x", outputs="v", last=[0])
-    assert "reduce_variance" not in primitives(square)
+    assert "@Region" in fused(square)
+    assert b"reduce_variance" not in convert(square).SerializeToString()
 
 
 @pytest.mark.parametrize(
@@ -114,3 +116,44 @@ def test_a_mask_whose_sizes_only_have_the_same_names_may_broadcast(length):
 )
 def test_any_axes_and_any_values_that_others_read(axes, along):
     assert "reduce_variance" in primitives(model(PYTORCH, axes, along, outputs="y n r"))
+
+
+FLAT = {
+    "layer": "y = LayerNormalization<axis = 1, epsilon = 1e-12>(x, full, full)",
+    "instance": "y = InstanceNormalization<epsilon = 1e-12>(x, c, c)",
+    "group": "y = GroupNormalization<num_groups = 2, epsilon = 1e-12>(x, c, c)",
+    "PyTorch": PYTORCH,
+    "by a norm": f"{CENTRED} n = ReduceL2(d, axes) e = Add(n, eps) k = Div(d, e) y = Add(k, beta)",
+    "TensorFlow": f"""{VARIANCE} {ROOT} i = Div(one, r) g = Mul(i, gamma) a = Mul(x, g)
+        b = Mul(m, g) k = Sub(beta, b) y = Add(a, k)""",
+    "Keras": f"""{VARIANCE} {ROOT} i = Reciprocal(r) g = Mul(i, gamma) a = Mul(x, g)
+        n = Neg(m) b = Mul(n, g) k = Add(b, beta) y = Add(a, k)""",
+}
+
+
+@pytest.mark.parametrize("spelling", FLAT)
+@pytest.mark.parametrize("axes", [(1,), (2, 3)])
+def test_a_norm_of_flat_rows_gives_the_bias(spelling, axes):
+    bias = -np.arange(1, 7, dtype=np.float32).reshape(6, 1, 1)
+    full = np.broadcast_to(bias, (6, 7, 55))
+    constants = {"eps": 1e-12, "c": bias.ravel(), "full": full}
+    source = model(FLAT[spelling], axes, (6, 1, 1), "float[N, 6, 7, 55] x", opset=21, **constants)
+    levels = np.array([3.3, 1234.567, -3.4e38, 1e20, 1e-30], np.float32)
+    x = np.broadcast_to(levels.reshape(-1, 1, 1, 1), (5, 6, 7, 55))
+    (y,) = run(convert(source), {"x": x}, native=True)
+    np.testing.assert_array_equal(y, np.broadcast_to(bias, x.shape))
+
+
+@pytest.mark.parametrize("op", ["Mean", "Sum", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"])
+@pytest.mark.parametrize(
+    "row", [[], [3e38] * 40, [3e38, 3e38, -3e38, -3e38, 1e38] * 30, [1e20] * 40, [1e-25] * 40]
+)
+def test_a_reduction_means_the_same_in_a_region_and_alone(op, row):
+    source = model(f"a = Neg(x) b = Neg(a) y = Reduce{op}(b, axes)", inputs="float[2, N] x")
+    region, alone = convert(source), convert(source, skip="region")
+    assert (ops(region), ops(alone)) == ("@Region", f"Neg Neg @Reduce{op}")
+    feeds = {"x": np.array([row, row], np.float32)}
+    (one,), (other,) = (run(each, feeds, native=True) for each in (region, alone))
+    np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-44)
+    if not row:
+        np.testing.assert_array_equal(one, run(source, feeds)[0])

@@ -119,4 +119,5 @@ def test_no_new_shape_node_reads_an_output_that_declares_too_much():
     model = build("float[N, 3, 4, 4] x", "r = Relu(x) y = LRN<size = 3>(r)", outputs="y r")
     assert offered(model, "lrn_by_roots")
     model.graph.output[1].type.CopyFrom(onnx.helper.make_tensor_type_proto(1, [1, 3, 4, 4]))
-    assert refusal(model, "lrn_by_roots") is Reason.STALE_OUTPUT
+    (written,) = offered(model, "lrn_by_roots")
+    assert written.startswith("Relu Identity")

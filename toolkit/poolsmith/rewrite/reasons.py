@@ -39,9 +39,7 @@ class Reason(StrEnum):
     SIGNED_CODES = "from opset 21, onnxruntime may not load int8 quantisation beside a changed node"
     SHORT_INPUT = "the input may be shorter than the kernel, where this spelling differs"
     MAY_BE_EMPTY = "the input may be empty, which this spelling does not take"
-    STALE_OUTPUT = (
-        "onnxruntime would take its sizes from an output's declaration, which is unproved"
-    )
+    NOT_BUILT = "poolsmith could not build this rewrite"
     OLD_VERSIONS = "an older onnxruntime computes this spelling wrongly"
 
     # One pattern each.

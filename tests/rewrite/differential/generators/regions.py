@@ -74,7 +74,7 @@ class _Graph:
         return self.weights([1 if isinstance(size, Size) else size for size in sizes])
 
     def full_axes(self, x):
-        """Of no cells, stock's reductions are not the text's (docs/operators.md)."""
+        """Stock refuses some reductions of no cells."""
         return [axis for axis, size in enumerate(x.sizes) if 0 not in getattr(size, "runs", ())]
 
     def positive(self, name):
@@ -225,6 +225,19 @@ def _viewed(g, x):
     return None
 
 
+def _measured(g, x):
+    """Reads sizes: of an inner value, or of a view that a region leaves outside."""
+    s = g.s
+    if len(x.sizes) < 2 or len(g.full_axes(x)) < len(x.sizes):
+        return None
+    if s.chance(0.5):
+        count = s.op("Cast", s.op("Gather", s.op("Shape", x.name), s.integers(0)), to=g.element)
+        return s.op("Div", x.name, count), x.sizes
+    turned = s.op("Transpose", x.name)
+    g.tensors.append(_Tensor(turned, x.sizes[::-1]))
+    return s.op("Reshape", s.op("Tanh", x.name), s.op("Shape", turned)), x.sizes[::-1]
+
+
 def _barrier(g, x):
     s = g.s
     if s.chance(0.5) and x.sizes and not isinstance(last := x.sizes[-1], Size):
@@ -250,6 +263,7 @@ def _barrier(g, x):
 _STEPS = (
     *(_smooth, _smooth, _of_a_positive, _combined, _combined, _combined, _clipped, _stepped),
     *(_masked, _folded, _folded, _softmax, _normalised, _by_channel, _viewed, _viewed, _barrier),
+    _measured,
 )
 
 
@@ -276,6 +290,31 @@ def attention_weights(s):
     )
     weights = s.op("Softmax", s.op("Add", scores, bias))
     return s.op("Where", s.op("IsNaN", weights), s.constant(0), weights)
+
+
+@generates("region", weight=2)
+def norm_of_flat_rows(s):
+    """Stock's layer normalisation gives the bias for these."""
+    s.needs_opset(17)
+    sizes = [s.batch(), s.size(1, 20), s.pick(3, 49, 384, 5000)]
+
+    def rows(shape):
+        levels = s.rng.standard_normal([*shape[:-1], 1]) * s.pick(1, 1e4, 1e37)
+        return np.broadcast_to(levels, shape)
+
+    scale, bias = (s.constant(s.rng.standard_normal(sizes[-1])) for _ in range(2))
+    return s.op("LayerNormalization", s.input(sizes, values=rows), scale, bias, epsilon=1e-12)
+
+
+@generates("region")
+def stale_output(s):
+    """An output that other nodes read, whatever it declares."""
+    s.needs_opset(13)
+    x = s.input([s.size(2, 9), s.size(2, 9)])
+    p = s.op("Softmax", x)
+    count = s.op("Cast", s.op("Shape", p), to=1)
+    s.declares_shapes = True
+    return [p, s.op("Concat", p, x, axis=s.between(0, 1)), s.op("Sqrt", count)]
 
 
 @generates("region")

@@ -1,7 +1,6 @@
 """Runs ONNX's shape inference afresh from the inputs, because `value_info` is often stale."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import lru_cache
 
@@ -13,29 +12,14 @@ from poolsmith.graph.external import SMALL_TENSOR_BYTES
 from poolsmith.graph.opaque import deserialize_type
 from poolsmith.graph.protos import graph_protos, serialize
 from poolsmith.graph.shapes.stand_ins import substitute
-from poolsmith.graph.shapes.symbols import separate_symbols
+from poolsmith.graph.traversal import graphs_in, nodes_in
+from poolsmith.specs import Array
+
+PlainerInputs = dict[tuple[ir.Node, int], ir.Value | Array]
+"""What inference is shown in place of some inputs of nodes."""
 
 _TypeAndShape = tuple[ir.TypeProtocol | None, ir.Shape | None]
 _UNKNOWN: _TypeAndShape = (None, None)
-
-
-def prove_shapes(model: ir.Model) -> None:
-    """Sets the type and shape of every value, in place, from what onnxruntime enforces alone.
-
-    That is the element types, the initializers, and the ranks and fixed sizes of the inputs. Two
-    sizes with the same symbol are then equal in every run.
-    """
-    graphs = _graphs_with_typed_initializers(model)
-    separate_symbols(model.graph.inputs)
-    inner_inputs = [value for graph in graphs[1:] for value in graph.inputs]
-    for value in inner_inputs:
-        value.shape = None
-    inferred = _infer(model, graphs, {})
-    untyped = (value for value, known_as in inferred.items() if known_as[0] is None)
-    if types := {v: (v.type, None) for v in untyped if isinstance(v.type, ir.TensorType)}:
-        inferred = _infer(model, graphs, types)
-    for value, known_as in inferred.items():
-        _assign(value, (known_as[0] or value.type, known_as[1]))
 
 
 def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | None = None) -> None:
@@ -44,10 +28,9 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
     What the file declares fills the gaps, unless any of it contradicts what was inferred. Graph
     outputs keep what they declare, unless `input_shapes` is given.
     """
-    graphs = _graphs_with_typed_initializers(model)
-    computed = [value for graph in graphs for node in graph for value in node.outputs]
+    computed = [value for node in nodes_in(model.graph) for value in node.outputs]
     declared = {value: (value.type, value.shape) for value in computed}
-    inferred = _infer(model, graphs, {})
+    inferred = infer(model, {})
     symbols = {dim for value in model.graph.inputs for dim in value.shape or ()}
     stale = any(_contradicts(declared[value], inferred[value], symbols) for value in computed)
     gaps = {
@@ -60,37 +43,33 @@ def infer_shapes(model: ir.Model, input_shapes: Mapping[str, Sequence[int]] | No
         if input_shapes and value.name in input_shapes:
             value.shape = ir.Shape(input_shapes[str(value.name)])
     if gaps or input_shapes:
-        inferred = _infer(model, graphs, gaps)
+        inferred = infer(model, gaps)
 
     for value in computed:
         keep = value.is_graph_output() and value.graph is model.graph and not input_shapes
         if not keep or value.type is None:
-            _assign(value, inferred[value])
+            assign(value, inferred[value])
 
 
-def _graphs_with_typed_initializers(model: ir.Model) -> list[ir.Graph]:
-    graphs = list(model.graphs())
-    for graph in graphs:
-        for value in graph.initializers.values():
-            if (tensor := value.const_value) is not None and not value.is_graph_input():
-                value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
-    return graphs
-
-
-def _assign(value: ir.Value, known_as: _TypeAndShape) -> None:
+def assign(value: ir.Value, known_as: _TypeAndShape) -> None:
     value_type, shape = known_as
     value.type, value.shape = copy(value_type), None if shape is None else shape.copy()
 
 
-def _infer(
-    model: ir.Model, graphs: Sequence[ir.Graph], given: Mapping[ir.Value, _TypeAndShape]
+def infer(
+    model: ir.Model, given: Mapping[ir.Value, _TypeAndShape], plainer: PlainerInputs | None = None
 ) -> dict[ir.Value, _TypeAndShape]:
     """What ONNX infers for all but the model's inputs and weights, when told only `given`."""
-    with _without_weights(graphs):
-        scratch = serialize(model)
+    graphs = list(model.graphs())
+    for value in (value for graph in graphs for value in graph.initializers.values()):
+        if (tensor := value.const_value) is not None and not value.is_graph_input():
+            value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
+    scratch = without_weights(model)
     _drop_overridable(scratch)
     for graph, proto in zip(graphs, graph_protos(scratch.graph), strict=True):
         _forget(graph, proto, given)
+        if plainer:
+            _respell(graph, proto, plainer)
     for function in scratch.functions:
         function.ClearField("value_info")
     substitute(scratch)
@@ -119,12 +98,11 @@ def _parsed(serialized: bytes) -> _TypeAndShape:
     return value_type, shape
 
 
-@contextmanager
-def _without_weights(graphs: Sequence[ir.Graph]) -> Iterator[None]:
+def without_weights(model: ir.Model) -> onnx.ModelProto:
     """Large initializers pass for external data, which inference does not read."""
     weights = {
         value: tensor
-        for graph in graphs
+        for graph in graphs_in(model.graph, nodes_in(model.graph))
         for value in graph.initializers.values()
         if (tensor := value.const_value) is not None and tensor.size > SMALL_TENSOR_BYTES
     }
@@ -132,7 +110,7 @@ def _without_weights(graphs: Sequence[ir.Graph]) -> Iterator[None]:
         shape = ir.Shape(tensor.shape.numpy())
         value.const_value = ir.ExternalTensor("", None, None, tensor.dtype, shape=shape, name="")
     try:
-        yield
+        return serialize(model)
     finally:
         for value, tensor in weights.items():
             value.const_value = tensor
@@ -169,6 +147,17 @@ def _forget(
         for dim in info.type.tensor_type.shape.dim:
             if dim.dim_value < 0:
                 dim.ClearField("dim_value")
+
+
+def _respell(graph: ir.Graph, proto: onnx.GraphProto, plainer: PlainerInputs) -> None:
+    protos = dict(zip(graph, proto.node, strict=True))
+    for number, ((node, index), x) in enumerate(plainer.items()):
+        if node not in protos:
+            continue
+        name = str(x.name) if isinstance(x, ir.Value) else f"poolsmith.constant.{number}"
+        protos[node].input[index] = name
+        if not isinstance(x, ir.Value):
+            proto.initializer.append(onnx.numpy_helper.from_array(x, name))
 
 
 def _contradicts(

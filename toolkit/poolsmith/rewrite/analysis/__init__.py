@@ -1,1 +1,1 @@
-"""What is proved about a model's values: constants, shapes and readers."""
+"""What rules may ask about a model, and the proofs that they share."""

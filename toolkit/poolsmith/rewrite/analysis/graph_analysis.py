@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import onnx_ir as ir
 
+from poolsmith.graph.shapes.proof import prove_shapes
+from poolsmith.graph.shapes.symbols import shape_of
 from poolsmith.graph.traversal import graphs_in, nodes_in, op_of, opset_of
-from poolsmith.rewrite.analysis.constants import Constants
-from poolsmith.specs import Array, Dim, Shape
+from poolsmith.specs import Array, Shape
 
 T = TypeVar("T")
-Declarations = dict[ir.Value, tuple[ir.TypeProtocol | None, ir.Shape | None]]
 
 
 class GraphAnalysis:
@@ -21,18 +21,17 @@ class GraphAnalysis:
     sizes with the same symbol are equal in every such run.
     """
 
-    def __init__(self, model: ir.Model, declared: Declarations) -> None:
+    def __init__(self, model: ir.Model) -> None:
+        """Changes `model`, which the analysis then owns."""
         self.model = model
-        self.declared = declared
-        """What the file said of each input and each computed value. No rule may rest on it."""
         self.opset = opset_of(model)
         self.nodes = nodes_in(model.graph)
         self.keys = {node: key for key, node in enumerate(self.nodes)}
-        self.constants = Constants(
-            graphs_in(model.graph, self.nodes), self.nodes, self.opset, model.ir_version
-        )
-        self.aliases: dict[Dim, Dim] = {}
-        """Symbols that stand for the same size as an earlier one."""
+        inputs = (value for graph in graphs_in(model.graph, self.nodes) for value in graph.inputs)
+        computed = (value for node in self.nodes for value in node.outputs)
+        self.declared = {value: (value.type, value.shape) for value in (*inputs, *computed)}
+        """What the file said of each input and each computed value. No rule may rest on it."""
+        self.constants = prove_shapes(model)
         self.claimed: set[ir.Node] = set()
         """The nodes of the patterns that `convert` would rewrite, once those are found."""
         self._by_op: dict[str, list[ir.Node]] = defaultdict(list)
@@ -58,9 +57,7 @@ class GraphAnalysis:
         return next(iter(self.users(value, *ops)), None) if self.use_count(value) == 1 else None
 
     def shape(self, value: ir.Value) -> Shape | None:
-        if value.shape is None:
-            return None
-        return tuple(map(self._size, value.shape.dims))
+        return shape_of(value)
 
     def rank(self, value: ir.Value) -> int | None:
         return None if value.shape is None else len(value.shape)
@@ -74,8 +71,3 @@ class GraphAnalysis:
             self._computed[compute] = compute(self)
         result: T = self._computed[compute]
         return result
-
-    def _size(self, dim: int | ir.SymbolicDim) -> Dim:
-        if isinstance(dim, int):
-            return dim if dim >= 0 else None
-        return None if dim.value in ("", "?") else self.aliases.get(dim.value, dim.value)

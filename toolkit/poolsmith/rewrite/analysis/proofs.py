@@ -5,9 +5,9 @@ Each answer holds in every run. Whatever is unknown gives False or None.
 
 import onnx_ir as ir
 
+from poolsmith.graph.shapes.symbols import BROADCASTING
 from poolsmith.graph.traversal import op_of, operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.symbols import BROADCASTING
 from poolsmith.specs import Dim, PoolSpec, Shape
 
 # fmt: off
@@ -82,30 +82,6 @@ def _positive_symbols(analysis: GraphAnalysis) -> set[Dim]:
             ):
                 positive.add(sizes[axis])
     return positive
-
-
-def can_be_measured(analysis: GraphAnalysis, value: ir.Value) -> bool:
-    """Whether a new Shape node would give its true sizes.
-
-    onnxruntime folds Shape by what the file declares, and an output keeps even a stale declaration.
-    """
-    is_fixed = value.shape is not None and value.shape.is_static()
-    return is_fixed or value not in analysis.once(_after_unproved_outputs)
-
-
-def _after_unproved_outputs(analysis: GraphAnalysis) -> set[ir.Value]:
-    def is_unproved(output: ir.Value) -> bool:
-        declared, proved = analysis.declared.get(output, (None, None))[1], analysis.shape(output)
-        if declared is None or proved is None or len(declared) != len(proved):
-            return declared is not None
-        sizes = zip(declared, proved, strict=True)
-        return any(isinstance(said, int) and 0 <= said != size for said, size in sizes)
-
-    after = set(filter(is_unproved, analysis.model.graph.outputs))
-    for node in analysis.nodes:
-        if not after.isdisjoint(node.inputs):
-            after.update(node.outputs)
-    return after
 
 
 def fits_float16(analysis: GraphAnalysis, value: ir.Value) -> bool:

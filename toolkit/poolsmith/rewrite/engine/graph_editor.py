@@ -10,11 +10,11 @@ import onnx_ir as ir
 
 from poolsmith.graph import copy_model
 from poolsmith.graph.native_names import REGION, free_slots, written_name
-from poolsmith.graph.traversal import graphs_in, nodes_in, operands, opset_of
+from poolsmith.graph.traversal import graphs_in, nodes_in, opset_of
 from poolsmith.operators import OPERATORS
 from poolsmith.rewrite.engine.functions import add_bodies, add_function
 from poolsmith.rewrite.engine.sites import Rewrite, without_overlaps
-from poolsmith.rewrite.engine.value_info import declare, written_shape
+from poolsmith.rewrite.engine.value_info import Declarations
 from poolsmith.rewrite.patches import Call, Operand, Output, OwnBody, parts_of, stock
 
 
@@ -39,15 +39,17 @@ def apply_in_place(
     model: ir.Model, rewrites: Sequence[Rewrite], twins: Mapping[ir.Value, ir.Value]
 ) -> None:
     """`twins` leads from the values that the rewrites name to those of `model`, if they differ."""
-    declare(rewrites, twins)
+    declarations = Declarations(rewrites)
+    declarations.write(twins)
     steps = [(rewrite, old) for rewrite in rewrites for old in rewrite.patch]
     # In graph order, so that a call that two values share is placed ahead of both.
     steps.sort(key=lambda step: step[0].analysis.keys[_producer(step[1])])
-    editor = _Editor(model, twins, _add_own_bodies(model, (r for r, _ in steps)))
+    editor = _Editor(model, twins, _add_own_bodies(model, (r for r, _ in steps)), declarations)
     for rewrite, old in steps:
         editor.redefine(old, rewrite)
-    editor.skip_roundings()
     editor.remove_unneeded()
+    for old, shape in declarations.doubtful.items():
+        editor.set_apart(old, shape)
     editor.restore_order()
     add_bodies(model, (written_name(r.operator) for r in rewrites if r.operator in OPERATORS))
 
@@ -67,8 +69,13 @@ def _add_own_bodies(model: ir.Model, rewrites: Iterable[Rewrite]) -> dict[Hashab
 
 class _Editor:
     def __init__(
-        self, model: ir.Model, twins: Mapping[ir.Value, ir.Value], slots: Mapping[Hashable, str]
+        self,
+        model: ir.Model,
+        twins: Mapping[ir.Value, ir.Value],
+        slots: Mapping[Hashable, str],
+        declarations: Declarations,
     ) -> None:
+        self._declarations = declarations
         self._slots = slots
         self._model = model
         self._disordered: set[ir.Graph] = set()
@@ -83,10 +90,7 @@ class _Editor:
         old = self._current.get(original, original)
         if self._recast(_producer(old), rewrite):
             return
-        keys = rewrite.analysis.keys
-        sources = (node for value in rewrite.reads if (node := value.producer()))
-        # A region's first output can come before its last input.
-        if old.graph and any(keys[source] > keys[_producer(original)] for source in sources):
+        if old.graph and rewrite.is_out_of_order:
             self._disordered.add(old.graph)
         new = self._build(rewrite.patch[original], _producer(old), rewrite)
         if new not in self._unnamed and old.is_graph_output():
@@ -118,18 +122,27 @@ class _Editor:
             node.attributes.add(_attribute(*item))
         return True
 
+    def set_apart(self, original: ir.Value, proved: ir.Shape | None) -> None:
+        """Moves an output's declaration to a copy that no node reads, so that it misleads none."""
+        inner = self._current.get(original, original)
+        if not inner.uses() or not inner.is_graph_output():
+            return
+        name, inner.name = inner.name, self._fresh(f"{inner.name}_inner")
+        output = ir.Value(
+            name=name, type=inner.type, shape=inner.shape, doc_string=inner.doc_string
+        )
+        output.metadata_props.update(inner.metadata_props)
+        inner.shape = proved
+        _producer(inner).append(
+            ir.node("Identity", [inner], outputs=[output], name=self._fresh(f"{name}/copy"))
+        )
+        for index, value in enumerate(self._model.graph.outputs):
+            if value is inner:
+                self._model.graph.outputs[index] = output
+
     def restore_order(self) -> None:
         for graph in self._disordered:
             graph.sort()
-
-    def skip_roundings(self) -> None:
-        """What one of our nodes narrows to float16 for another to widen again stays in float32."""
-        casts = {node for node in self._built.values() if node.op_type == "Cast"}
-        for widening in casts:
-            half = operands(widening)[0]
-            if half.dtype is ir.DataType.FLOAT16 and half.producer() in casts:
-                widening.outputs[0].replace_all_uses_with(operands(_producer(half))[0])
-                self._maybe_unneeded |= {half, widening.outputs[0]}
 
     def remove_unneeded(self) -> None:
         """Removes what the rewrites left without a reader. What was unused before stays."""
@@ -182,7 +195,7 @@ class _Editor:
         for output in node.outputs:
             output.name = self._fresh(f"{stem}_output")
             output.type = None if dtype is None else ir.TensorType(dtype)
-            output.shape = None if dtype is None else written_shape(rewrite.analysis, shape)
+            output.shape = None if dtype is None else self._declarations.shape(shape)
         self._unnamed.update(node.outputs)
         return node
 

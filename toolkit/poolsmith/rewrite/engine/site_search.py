@@ -1,17 +1,19 @@
 """Tries every rule wherever it may fit, and gathers the outcomes into sites."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import onnx_ir as ir
 
+from poolsmith.errors import PoolsmithError
 from poolsmith.graph import copy_model
 from poolsmith.graph.traversal import nodes_in, op_of, operands
 from poolsmith.graph.validation import MAX_RANK
 from poolsmith.operators import DOMAIN, OPERATORS
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.inference import analyse
+from poolsmith.rewrite.engine.cycles import closing_cycles
 from poolsmith.rewrite.engine.functions import inline_functions_with_sites, nodes_in_functions
 from poolsmith.rewrite.engine.sites import Refusal, Rewrite, Site, default_rewrites
 from poolsmith.rewrite.ort_quirks.fusions import left_to_runtime
@@ -33,10 +35,17 @@ def find_sites(model: ir.Model) -> list[Site]:
 def sites_in(model: ir.Model, rules: Sequence[Rule]) -> list[Site]:
     """Changes `model`, which the sites then own."""
     inline_functions_with_sites(model)
-    analysis = analyse(model)
+    analysis = GraphAnalysis(model)
     rules_at: dict[ir.Node, list[Rule]] = defaultdict(list)
+    failures: list[Refusal] = []
+
+    def located(rule: Rule) -> list[ir.Node]:
+        with _noting_refusal(rule, failures):
+            return list(rule.locate(analysis))
+        return []
+
     for rule in rules:
-        for node in () if rule.takes_the_rest else rule.locate(analysis):
+        for node in () if rule.takes_the_rest else located(rule):
             rules_at[node].append(rule)
     sites = {
         key: _site(key, anchor_of(analysis, node), rules_at.get(node, ()))
@@ -46,25 +55,42 @@ def sites_in(model: ir.Model, rules: Sequence[Rule]) -> list[Site]:
     patterns = (r for r in default_rewrites(sites.values()) if len(r.replaces) > 1 or not r.native)
     analysis.claimed.update(node for rewrite in patterns for node in rewrite.nodes)
     for rule in rules:
-        for node in rule.locate(analysis) if rule.takes_the_rest else ():
+        for node in located(rule) if rule.takes_the_rest else ():
             key, anchor = analysis.keys[node], anchor_of(analysis, node)
             rewrites, refusals = _outcomes(
                 anchor, () if anchor.obstacle is Reason.OPSET else [rule]
             )
             site = sites.get(key) or _site(key, anchor, ())
             sites[key] = Site(key, anchor, (*rewrites, *site.rewrites), (*site.refusals, *refusals))
-    return [sites[key] for key in sorted(sites)]
+    for rewrite in closing_cycles(default_rewrites(sites.values())):
+        site = sites[rewrite.site]
+        others = tuple(each for each in site.rewrites if each is not rewrite)
+        refusals = [*site.refusals, Refusal(rewrite.rule, Reason.NOT_BUILT)]
+        sites[site.key] = Site(site.key, site.anchor, others, tuple(refusals))
+    ordered = [sites[key] for key in sorted(sites)]
+    return [replace(s, refusals=(*s.refusals, *failures)) for s in ordered] if failures else ordered
+
+
+@contextmanager
+def _noting_refusal(rule: Rule, refusals: list[Refusal]) -> Iterator[None]:
+    """A rule that fails has changed nothing yet, so it costs a rewrite and not the whole run."""
+    try:
+        yield
+    except Refused as refused:
+        refusals.append(Refusal(rule.name, refused.reason))
+    except (PoolsmithError, MemoryError):  # The model is invalid, or too large.
+        raise
+    except Exception:
+        refusals.append(Refusal(rule.name, Reason.NOT_BUILT))
 
 
 def _outcomes(anchor: Anchor, rules: Sequence[Rule]) -> tuple[list[Rewrite], list[Refusal]]:
     rewrites: list[Rewrite] = []
     refusals: list[Refusal] = []
     for rule in rules:
-        try:
+        with _noting_refusal(rule, refusals):
             for proposal in rule.propose(anchor):
                 rewrites.append(_rewrite(rule, anchor, proposal))
-        except Refused as refused:
-            refusals.append(Refusal(rule.name, refused.reason))
     return rewrites, refusals
 
 

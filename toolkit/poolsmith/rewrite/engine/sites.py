@@ -45,6 +45,13 @@ class Rewrite:
         """The nodes that it removes, in the order in which they run."""
         return [self.analysis.nodes[key] for key in sorted(self.replaces)]
 
+    @property
+    def is_out_of_order(self) -> bool:
+        """Whether its first result comes before its last input, as a region's can."""
+        keys = self.analysis.keys
+        first = min(keys[node] for value in self.patch if (node := value.producer()))
+        return any(keys[node] > first for value in self.reads if (node := value.producer()))
+
 
 @dataclass(frozen=True, slots=True)
 class Refusal:

@@ -1,79 +1,146 @@
-"""What a rewritten model says about its values: what was proved, in the file's own symbols.
+"""What a rewritten model says about its values: only what was proved.
 
-onnxruntime folds Shape nodes and plans its memory by what a file declares, so a stale size could
-break a new node that the source lacked. Inference invents a symbol wherever it loses track of a
-size. The exporter often knew better, and onnxruntime's fusions rely on the names that it gave.
+onnxruntime cannot infer shapes through our nodes, so it believes what the file declares. It folds
+Shape nodes by the sizes, and gives one tensor's memory to another if their sizes have one name.
 """
 
-from collections import defaultdict
+import zlib
 from collections.abc import Mapping, Sequence
-from itertools import count, product
+from functools import cached_property
+from itertools import product
 
 import onnx_ir as ir
 
-from poolsmith.graph.native_names import REGION
-from poolsmith.graph.shapes.symbols import in_declared_symbols
+from poolsmith.graph import all_nodes
+from poolsmith.graph.native_names import REGION, REGION_SLOTS
+from poolsmith.graph.shapes.inference import without_weights
+from poolsmith.graph.shapes.symbols import name_of_size
+from poolsmith.operators import DOMAIN
+from poolsmith.operators.regions.program import Program
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.symbols import input_symbols
 from poolsmith.rewrite.engine.sites import Rewrite
-from poolsmith.specs import Dim, Shape
+from poolsmith.rewrite.ort_quirks.window_deviations import is_miscounted_on_loading
+from poolsmith.rewrite.patterns.anchors import anchor_of
+from poolsmith.specs import Dim, PoolSpec, Shape
+from poolsmith.specs.onnx import POOLS
 
 
-def declare(rewrites: Sequence[Rewrite], twins: Mapping[ir.Value, ir.Value]) -> None:
-    """Sets what each value, or its twin, will declare. Inputs and outputs keep what they said."""
-    analysis = rewrites[0].analysis
-    analysis.once(input_symbols)  # Before the inputs get their own symbols back.
-    in_place = _working_in_place(analysis, rewrites)
-    invented = _new_symbols(analysis)
-    outputs = set(analysis.model.graph.outputs)
-    for value, (declared_type, declared) in analysis.declared.items():
-        twin, node = twins.get(value, value), value.producer()
-        is_interface = node is None or (value in outputs and declared is not None)
-        # Nothing else tells onnxruntime what comes out of another library's operator.
-        is_foreign = node is not None and bool(node.domain) and value.shape is None
-        if (is_interface or is_foreign) and declared_type is not None:
-            twin.type, twin.shape = declared_type, None if declared is None else declared.copy()
-        elif value.shape is not None and not value.shape.is_static():
-            names = invented if value in in_place else None
-            twin.shape = written_shape(analysis, analysis.shape(value), declared, names)
+class Declarations:
+    """Two sizes get one name only if they are proved equal. Make it before the model changes."""
+
+    def __init__(self, rewrites: Sequence[Rewrite]) -> None:
+        self._analysis = analysis = rewrites[0].analysis
+        self._names: dict[Dim, str] = {}
+        self._keep_names()
+        # Two copies of one model may be merged, and nameless sizes may differ between them.
+        if not any(self._nameless(x) for x in analysis.model.graph.inputs):
+            for value in _working_in_place(analysis, rewrites):
+                for size in filter(None, self._nameless(value)):
+                    self._names[size] = self._new_name()
+        self._disputed = _after_miscounted_pools(analysis, rewrites)
+        outputs = analysis.model.graph.outputs
+        self.doubtful = {y: self._shape_of(y) for y in outputs if _is_doubtful(analysis, y)}
+        """The outputs that declare a rank or a size which is not proved, each with what is."""
+
+    def shape(self, proved: Shape | None) -> ir.Shape | None:
+        if proved is None:
+            return None
+        return ir.Shape(size if isinstance(size, int) else self._names.get(size) for size in proved)
+
+    def write(self, twins: Mapping[ir.Value, ir.Value]) -> None:
+        """To each value, or its twin. Inputs and outputs keep what they said."""
+        analysis = self._analysis
+        outputs = set(analysis.model.graph.outputs)
+        for value, (declared_type, declared) in analysis.declared.items():
+            twin, node = twins.get(value, value), value.producer()
+            is_interface = node is None or (value in outputs and declared is not None)
+            if (is_interface or _is_foreign(value)) and declared_type is not None:
+                twin.type, twin.shape = declared_type, None if declared is None else declared.copy()
+            elif value.shape is not None and (value in self._disputed or value.shape.is_dynamic()):
+                twin.shape = self._shape_of(value)
+
+    def _keep_names(self) -> None:
+        """Each of the file's names goes to the first size that has it."""
+        taken = set()
+        for value, (_, declared) in self._analysis.declared.items():
+            proved = self._analysis.shape(value) or ()
+            if declared is None or len(declared) != len(proved):
+                continue
+            for size, name in zip(proved, map(name_of_size, declared), strict=True):
+                if name and isinstance(size, str) and size not in self._names:
+                    self._names[size] = self._new_name() if name in taken else name
+                    taken.add(name)
+
+    def _shape_of(self, value: ir.Value) -> ir.Shape | None:
+        proved = self._analysis.shape(value)
+        return self.shape((None,) * len(proved) if proved and value in self._disputed else proved)
+
+    def _nameless(self, value: ir.Value) -> list[Dim]:
+        sizes = dict.fromkeys(self._analysis.shape(value) or ())
+        return [size for size in sizes if not isinstance(size, int) and size not in self._names]
+
+    def _new_name(self) -> str:
+        return f"size_{self._checksum:08x}_{len(self._names)}"
+
+    @cached_property
+    def _checksum(self) -> int:
+        """Keeps our names apart from those of another model, with which this one may be merged."""
+        graph = without_weights(self._analysis.model).graph
+        parts = (*graph.input, *graph.initializer, *graph.node)
+        return zlib.crc32(b"".join(part.SerializeToString() for part in parts))
 
 
-def written_shape(
-    analysis: GraphAnalysis,
-    proved: Shape | None,
-    declared: ir.Shape | None = None,
-    invented: Mapping[str, str] | None = None,
-) -> ir.Shape | None:
-    """`invented` names the proved symbols that the file has no name for."""
-    if proved is None:
-        return None
-    given = analysis.once(input_symbols)
-    dims = declared.dims if declared and len(declared) == len(proved) else [None] * len(proved)
-    names = in_declared_symbols(proved) or ()
-
-    def written(size: Dim, name: Dim, said: int | ir.SymbolicDim | None) -> Dim:
-        if name is not None and (isinstance(size, int) or size in given):
-            return name
-        if isinstance(said, ir.SymbolicDim) and said.value:
-            return said.value
-        return invented[size] if invented is not None and isinstance(size, str) else None
-
-    return ir.Shape(map(written, proved, names, dims))
+def restore_region_types(model: ir.Model) -> int:
+    """Returns how many were missing. onnxruntime cannot load a region's kernel without them."""
+    regions = (n for n in all_nodes(model) if n.domain == DOMAIN and n.op_type in REGION_SLOTS)
+    restored = 0
+    for node in regions:
+        if any(y.type is None for y in node.outputs):
+            program = Program.parse(node.attributes.get_string("program", ""))
+            for y, dtype in zip(node.outputs, program.output_types, strict=False):
+                restored += y.type is None
+                y.dtype = dtype
+    return restored
 
 
-def _working_in_place(analysis: GraphAnalysis, rewrites: Sequence[Rewrite]) -> set[ir.Value]:
+def _is_foreign(value: ir.Value) -> bool:
+    """Only its declaration tells onnxruntime what comes out of another library's operator."""
+    node = value.producer()
+    return node is not None and bool(node.domain) and value.shape is None
+
+
+def _is_doubtful(analysis: GraphAnalysis, output: ir.Value) -> bool:
+    if output.producer() is None or _is_foreign(output):
+        return False
+    declared, proved = analysis.declared[output][1], analysis.shape(output)
+    if declared is None or proved is None or len(declared) != len(proved):
+        return declared is not None
+    sizes = zip(declared, proved, strict=True)
+    return any(isinstance(said, int) and 0 <= said != size for said, size in sizes)
+
+
+def _after_miscounted_pools(analysis: GraphAnalysis, rewrites: Sequence[Rewrite]) -> set[ir.Value]:
+    """While one such pool is left, the true sizes clash with those that onnxruntime infers."""
+    pools = {
+        pool
+        for pool in analysis.nodes_of(POOLS)
+        if isinstance(spec := anchor_of(analysis, pool).spec, PoolSpec)
+        and is_miscounted_on_loading(spec, analysis.opset)
+    }
+    is_one_left = pools and pools.difference(*(rewrite.nodes for rewrite in rewrites))
+    after = {pool.outputs[0] for pool in pools if is_one_left}
+    for node in analysis.nodes if after else ():
+        if not after.isdisjoint(node.inputs):
+            after.update(node.outputs)
+    return after
+
+
+def _working_in_place(analysis: GraphAnalysis, rewrites: Sequence[Rewrite]) -> list[ir.Value]:
     """A region's output may take an input's memory, if onnxruntime sees that they are one size."""
-    return {
-        value
+    return [
+        y
         for rewrite in rewrites
         if rewrite.operator == REGION
-        for x, y in product(rewrite.reads, rewrite.patch)
+        for y, x in product(rewrite.patch, rewrite.reads)
         if x.producer() and analysis.shape(x) == analysis.shape(y)
-        for value in (x, y)
-    }
-
-
-def _new_symbols(analysis: GraphAnalysis) -> Mapping[str, str]:
-    taken = {str(dim) for _, shape in analysis.declared.values() for dim in shape or ()}
-    unused = (name for number in count() if (name := f"size_{number}") not in taken)
-    return defaultdict(unused.__next__)
+    ]

@@ -5,6 +5,7 @@ that is known only at run time is taken to be any. old_versions.py has what late
 """
 
 from dataclasses import replace
+from math import ceil
 
 from poolsmith.rewrite.reasons import Reason
 from poolsmith.specs import Dim, PoolKind, PoolSpec, Window
@@ -92,3 +93,17 @@ def _can_be_empty(window: Window, size: Dim) -> bool:
         return bool(starts)
     # Taps can step over a short input. Where they land repeats within `size + 1` windows.
     return size < window.dilation and any(s % window.dilation >= size for s in starts[: size + 1])
+
+
+def is_miscounted_on_loading(spec: PoolSpec, opset: int) -> bool:
+    """Before opset 22, shape inference counts a last window that the pool then drops."""
+
+    def slack(window: Window, size: int) -> int:
+        return size + sum(window.explicit_pads(size)) - window.extent
+
+    return opset < 22 and any(
+        window.ceil_mode
+        and isinstance(size, int)
+        and window.count(size) <= ceil(slack(window, size) / window.stride)
+        for window, size in zip(spec.windows, spec.spatial_shape, strict=True)
+    )

@@ -38,7 +38,9 @@ def without_loose_views(analysis: GraphAnalysis, nodes: Sequence[ir.Node]) -> li
     for node in (node for node in nodes if node not in feeding):
         x = operands(node)[0]
         is_private = x.producer() in kept and analysis.use_count(x) == 1
-        if is_private and node.op_type != "Expand" and _moves_whole_rows(node, perms):
+        # Sizes that come from a view which stays outside would lead out of the region and back in.
+        is_closed = kept.issuperset(fed.intersection(sources_of(node)))
+        if is_private and is_closed and node.op_type != "Expand" and _moves_whole_rows(node, perms):
             kept.add(node)
     return [node for node in nodes if node in kept]
 

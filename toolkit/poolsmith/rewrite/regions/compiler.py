@@ -1,7 +1,7 @@
 """From a region's nodes to its program."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import onnx_ir as ir
@@ -37,12 +37,11 @@ def compile_region(
     nodes: Sequence[ir.Node],
     inputs: Sequence[ir.Value],
     outputs: Sequence[ir.Value],
-    widened: Container[ir.Value],
 ) -> Program:
     terms: dict[ir.Value, Term] = {}
 
     def type_of(value: ir.Value) -> int:
-        return int(ir.DataType.FLOAT if value in widened else value.dtype or 0)
+        return int(value.dtype or 0)
 
     def numbers_of(value: ir.Value) -> Term:
         return terms.get(value) or term("input", integers=(inputs.index(value), type_of(value)))

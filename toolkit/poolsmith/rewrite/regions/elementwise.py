@@ -7,7 +7,6 @@ import numpy as np
 from onnx_ir import DataType
 
 from poolsmith.rewrite.analysis.proofs import same_shape, scalar
-from poolsmith.rewrite.ort_quirks.float16 import is_round_trip
 from poolsmith.rewrite.regions.operands import NUMBERS, Lowering, Operands, need
 from poolsmith.rewrite.regions.terms import Operand, Term, reshape, term
 
@@ -41,21 +40,14 @@ def _clip(n: Operands) -> Term:
 
 def _cast(n: Operands) -> Term:
     x = n.of_types(0, NUMBERS | {DataType.INT32, DataType.INT64})
-    source, target = n.value(0).dtype, n.node.outputs[0].dtype
-    if source in (target, DataType.BOOL) or target is DataType.FLOAT:
-        return x
-    if target is DataType.BOOL:
-        return _not(_not(x))
-    return term("round_to_half", x) if is_round_trip(n.node) else x
+    makes_truth = n.node.outputs[0].dtype is DataType.BOOL and n.value(0).dtype is not DataType.BOOL
+    return _not(_not(x)) if makes_truth else x
 
 
 def _pow(n: Operands) -> Term:
     x, exponent = n.x, scalar(n.analysis, n.value(1), beside=n.value(0))
     if exponent in (1, 2, 3):
         return reduce(Term.__mul__, [x] * int(exponent))
-    # Unlike Pow, a root has no value at -inf. No variance or norm is that.
-    if exponent in (0.5, -0.5) and x.is_reduced:
-        return term("sqrt", x) if exponent > 0 else 1 / term("sqrt", x)
     return term("pow", x, n[1] if exponent is None else exponent)
 
 

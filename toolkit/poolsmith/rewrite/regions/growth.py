@@ -14,12 +14,12 @@ import onnx_ir as ir
 from poolsmith.graph.traversal import nodes_in, op_of, operands
 from poolsmith.operators.regions.program import MAX_INPUTS, MAX_OUTPUTS, MAX_STATEMENTS, Program
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.ort_quirks.float16 import cast_adds_rounding
 from poolsmith.rewrite.ort_quirks.neighbours import absorbed_by_runtime
 from poolsmith.rewrite.ort_quirks.pool_fusions import attracts_quantization
 from poolsmith.rewrite.regions.borders import sources_of, without_loose_views
 from poolsmith.rewrite.regions.compiler import GIVE_INDICES, can_lower, compile_region
-from poolsmith.rewrite.regions.operands import FLOATS, measured
+from poolsmith.rewrite.regions.loops import runs_node_by_node
+from poolsmith.rewrite.regions.operands import measured
 from poolsmith.rewrite.regions.reductions import REDUCTIONS
 from poolsmith.rewrite.regions.views import VIEWS
 
@@ -39,9 +39,6 @@ class Region:
     """In the order in which they run, with the Shape nodes that measure inner values."""
     inputs: tuple[ir.Value, ...]
     outputs: tuple[ir.Value, ...]
-    widened: frozenset[ir.Value]
-    """Those of them in float16 that pass from or to another node. They cross the border as float32:
-    onnxruntime merges our Casts with its own, and so rounds no more than it did in the source."""
     program: Program
 
     @property
@@ -120,12 +117,12 @@ def _components(nodes: Sequence[ir.Node]) -> Collection[list[ir.Node]]:
 def _is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     """It must save a pass over memory, or replace a slow kernel."""
     passes = [op for op in map(op_of, nodes) if op not in VIEWS or op in ("Transpose", "Expand")]
-    has_floats = any(v.dtype in FLOATS for n in nodes for v in (*operands(n), *n.outputs))
-    return has_floats and (len(passes) > 1 or not _SLOW.isdisjoint(passes))
+    types = {value.dtype for node in nodes for value in (*operands(node), *node.outputs)}
+    return ir.DataType.FLOAT in types and (len(passes) > 1 or not _SLOW.isdisjoint(passes))
 
 
 def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | None:
-    """None if it is beyond the limits of a program, or if onnxruntime would spoil its border."""
+    """None if it is beyond the limits of a program, would be slow, or has a border that fails."""
     inside = set(members)
     read = (value for node in members for value in operands(node))
     measuring = {
@@ -148,13 +145,9 @@ def _region_of(analysis: GraphAnalysis, members: Sequence[ir.Node]) -> Region | 
         return None
     if any(attracts_quantization(analysis, value) for value in outputs):
         return None
-    passed_on = [v for v in inputs if v.producer() and v not in analysis.constants]
-    passed_on += [v for v in outputs if not inside.issuperset(v.consumers())]
-    widened = frozenset(v for v in passed_on if v.dtype is ir.DataType.FLOAT16)
-    neighbours = [v.producer() for v in inputs if v in widened]
-    neighbours += [reader for v in widened for reader in v.consumers() if op_of(reader) != "Shape"]
-    if cast_adds_rounding(analysis, (n for n in neighbours if n and n not in nodes)):
+    program = compile_region(analysis, nodes, list(inputs), outputs)
+    if len(program.statements) > MAX_STATEMENTS:
         return None
-    program = compile_region(analysis, nodes, list(inputs), outputs, widened)
-    fits = len(program.statements) <= MAX_STATEMENTS
-    return Region(tuple(nodes), tuple(inputs), tuple(outputs), widened, program) if fits else None
+    if runs_node_by_node(analysis, nodes, list(inputs), program):
+        return None
+    return Region(tuple(nodes), tuple(inputs), tuple(outputs), program)

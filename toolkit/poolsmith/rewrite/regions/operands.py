@@ -13,8 +13,8 @@ from poolsmith.graph.traversal import producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.regions.terms import Term, constant, term
 
-FLOATS = frozenset({DataType.FLOAT, DataType.FLOAT16})
-NUMBERS = FLOATS | {DataType.BOOL}
+NUMBERS = frozenset({DataType.FLOAT, DataType.BOOL})
+"""Not float16: where onnxruntime rounds that depends on the nodes around, which a region hides."""
 
 
 class NotLowerable(Exception):  # noqa: N818

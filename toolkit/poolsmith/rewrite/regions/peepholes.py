@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 
 from poolsmith.operators.regions.primitives import PAIRS
@@ -22,7 +23,11 @@ def simplified(t: Term) -> Term:
         case Term("reduce_mean", (square,), axes):
             return _centred_variance(square, axes) or t
         case Term("sub", (a, b)):
-            return _uncentred_variance(a, b) or t
+            return _uncentred_variance(a, b) or _centred_first(a, -b) or t
+        case Term("add", (a, b)):
+            return _centred_first(a, b) or _centred_first(b, a) or t
+        case Term("pow", (x, exponent)) if exponent.number in (0.5, -0.5) and _has_no_sign(x):
+            return term("sqrt", x) if exponent.number == 0.5 else 1 / term("sqrt", x)
         case Term("mul", (a, b)):
             return _silu(a, b) or _silu(b, a) or _gelu([*_factors(a), *_factors(b)]) or t
         case Term("div", (a, b)) if a.number != 1 and _has_safe_reciprocal(b):
@@ -32,17 +37,19 @@ def simplified(t: Term) -> Term:
 
 def fused(t: Term, read_once: set[Term]) -> Term:
     """Two steps as one, which saves a trip through L1."""
-    orders = [*_either_order(t)] if t.name in ("add", "mul") else [t.operands]
+    orders = [t.operands, t.operands[::-1]] if t.name in ("add", "mul") else [t.operands]
     for (first, second), operands in product(PAIRS, orders):
         if t.name == second and operands[0].name == first and operands[0] in read_once:
             return term(f"{first}_{second}", *operands[0].operands, *operands[1:])
     return t
 
 
-def _either_order(t: Term) -> Iterator[tuple[Term, Term]]:
-    a, b = t.operands
-    yield a, b
-    yield b, a
+def _either_order(t: Term, *names: str) -> Iterator[tuple[Term, Term]]:
+    """Nothing, unless it is one of these primitives."""
+    if t.name in names:
+        a, b = t.operands
+        yield a, b
+        yield b, a
 
 
 def _base_of(square: Term) -> Term | None:
@@ -76,6 +83,39 @@ def _uncentred_variance(mean_square: Term, squared_mean: Term) -> Term | None:
     return None
 
 
+def _centred_first(scaled: Term, shift: Term) -> Term | None:
+    """x * g + (b - mean(x) * g), as TensorFlow spells a norm. On a flat row g is huge."""
+    splits: list[tuple[Term, Term | None]] = [(shift, None)]
+    if shift.name == "add":
+        splits += _either_order(shift, "add")
+    elif shift.name == "sub":
+        splits.append((-shift.operands[1], shift.operands[0]))
+    for (x, gain), (offset, bias) in product(_either_order(scaled, "mul"), splits):
+        mean = _negated_factor(offset, gain)
+        if mean and mean.name == "reduce_mean" and mean.operands[0] is x:
+            return (x - mean) * gain + bias if bias else (x - mean) * gain
+    return None
+
+
+def _negated_factor(t: Term, gain: Term) -> Term | None:
+    """The m for which `t` is -(m * gain) or (-m) * gain."""
+    if t.name == "neg":
+        return next((m for m, g in _either_order(t.operands[0], "mul") if g is gain), None)
+    factors = _either_order(t, "mul")
+    return next((m.operands[0] for m, g in factors if g is gain and m.name == "neg"), None)
+
+
+@lru_cache(maxsize=1024)
+def _has_no_sign(t: Term) -> bool:
+    """Whether it is never negative, nor -0. Only then is a root the power of a half."""
+    if t.name in ("add", "reduce_sum", "reduce_mean", "squeeze", "unsqueeze"):
+        return all(map(_has_no_sign, t.operands))
+    if t.name == "max":
+        return any((x.number or 0) > 0 for x in t.operands)
+    is_size = t.name in ("abs", "reduce_sum_square", "reduce_variance") or bool(_base_of(t))
+    return is_size or (t.number or 0) > 0
+
+
 def _silu(x: Term, gate: Term) -> Term | None:
     return term("silu", x) if gate is term("sigmoid", x) else None
 
@@ -86,7 +126,7 @@ def _factors(t: Term) -> tuple[Term, ...]:
 
 def _with_number(t: Term, name: str, number: float) -> Term | None:
     """The x for which `t` is `x <name> number`."""
-    for x, other in _either_order(t) if t.name == name else ():
+    for x, other in _either_order(t, name):
         if math.isclose(other.number or 0, number, rel_tol=1e-7):
             return x if name != "div" or x is t.operands[0] else None
     return None
@@ -106,7 +146,7 @@ def _gelu(factors: list[Term]) -> Term | None:
 
 def _has_safe_reciprocal(t: Term) -> bool:
     """That of a square root is neither subnormal nor, unless it is of zero, infinite."""
-    if t.name in ("add", "max"):
-        pairs = _either_order(t)
-        return any(_has_safe_reciprocal(a) and 1e-30 < (b.number or 0) < 1e30 for a, b in pairs)
+    for root, least in _either_order(t, "add", "max"):
+        if 1e-30 < (least.number or 0) < 1e30:
+            return root.name == "reduce_l2" or _has_safe_reciprocal(root)
     return t.name == "sqrt" and t.is_reduced

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from onnx_ir import DataType
+
 from poolsmith.rewrite.analysis.proofs import same_shape
-from poolsmith.rewrite.regions.operands import FLOATS, Lowering, Operands, need
+from poolsmith.rewrite.regions.operands import Lowering, Operands, need
 from poolsmith.rewrite.regions.terms import Term, reshape, term
 
 _Axes = tuple[int, ...]
@@ -27,8 +29,8 @@ def _log_sum_exp(x: Term, axes: _Axes) -> Term:
 
 _REDUCE: dict[str, _Fold] = {
     "L1": lambda x, axes: _sum(term("abs", x), axes),
-    "L2": lambda x, axes: term("sqrt", _sum(x * x, axes)),
-    "LogSum": lambda x, axes: term("log", _sum(x, axes)),
+    "L2": partial(_fold, "reduce_l2"),
+    "LogSum": partial(_fold, "reduce_log_sum"),
     "LogSumExp": _log_sum_exp,
     "Max": _max,
     "Mean": _mean,
@@ -47,21 +49,23 @@ def _reduce(fold: _Fold, n: Operands) -> Term:
     listed = n.listed_axes()
     need(listed or not n.attributes.get("noop_with_empty_axes"))
     axes = n.from_end(listed or range(n.rank()))
-    return _with_dims(n, fold(n.of_types(0, FLOATS), axes), axes)
+    return _with_dims(n, fold(n.of_types(0, [DataType.FLOAT]), axes), axes)
 
 
 def _planes(n: Operands) -> _Axes:
     return n.from_end(range(2, n.rank()))
 
 
-def _norm(n: Operands, axes: _Axes) -> Term:
-    p = n.attributes.get("p", 2)
+def _order(n: Operands) -> int:
+    p: int = n.attributes.get("p", 2)
     need(p in (1, 2))
-    return _REDUCE[f"L{p}"](n.x, axes)
+    return p
 
 
 def _lp_normalization(n: Operands) -> Term:
-    norm = _norm(n, n.from_end([n.attributes.get("axis", -1)]))
+    """As in onnxruntime, the squares stay in float32."""
+    axes = n.from_end([n.attributes.get("axis", -1)])
+    norm = term("sqrt", _sum(n.x * n.x, axes)) if _order(n) == 2 else _REDUCE["L1"](n.x, axes)
     return term("where", term("equal", norm, 0), 0, n.x / norm)
 
 
@@ -168,7 +172,7 @@ REDUCTIONS: dict[str, Lowering] = {
     "ArgMin": lambda n: _arg_max(n, -n.x),
     "BatchNormalization": _batch_normalization,
     "GlobalAveragePool": lambda n: _mean(n.x, _planes(n)),
-    "GlobalLpPool": lambda n: _norm(n, _planes(n)),
+    "GlobalLpPool": lambda n: _REDUCE[f"L{_order(n)}"](n.x, _planes(n)),
     "GlobalMaxPool": lambda n: _max(n.x, _planes(n)),
     "GroupNormalization": _group_normalization,
     "InstanceNormalization": _instance_normalization,

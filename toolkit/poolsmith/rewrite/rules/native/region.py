@@ -14,7 +14,7 @@ import onnx_ir as ir
 from poolsmith.graph.native_names import REGION, free_slots
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.patches import Call, Operand, Output, stock
+from poolsmith.rewrite.patches import Call, Output
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.reasons import Reason, require
 from poolsmith.rewrite.regions.body import RegionBody
@@ -38,15 +38,8 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     body = anchor.analysis.once(_bodies)[anchor.node]
     require(body.structure in anchor.analysis.once(_with_a_slot), Reason.NO_SLOT)
     region = body.region
-
-    def cast(value: ir.Value, x: Operand, to: ir.DataType) -> Operand:
-        return stock("Cast", x, to=int(to)) if value in region.widened else x
-
-    inputs = tuple(cast(value, value, ir.DataType.FLOAT) for value in region.inputs)
-    call = Call(DOMAIN, REGION, inputs, {"program": str(region.program)}, body=body)
-    call = call.giving(ir.DataType.FLOAT, None) if region.widened else call
-    outputs = enumerate(region.outputs)
-    yield Proposal({y: cast(y, Output(call, index), ir.DataType.FLOAT16) for index, y in outputs})
+    call = Call(DOMAIN, REGION, region.inputs, {"program": str(region.program)}, body=body)
+    yield Proposal({y: Output(call, index) for index, y in enumerate(region.outputs)})
 
 
 RULE = Rule("region", lambda analysis: analysis.once(_bodies), _propose, takes_the_rest=True)

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.proofs import can_be_measured, same_shape, scalar
+from poolsmith.rewrite.analysis.proofs import same_shape, scalar
 from poolsmith.rewrite.patches import native, real
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.matchers import before_views, scaled, squared, with_scalar
@@ -40,7 +40,6 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     require(
         len(shape) >= 3 and _are_alike(_shape_taken(analysis, mean_square), shape), Reason.BROADCAST
     )
-    require(can_be_measured(analysis, x), Reason.STALE_OUTPUT)
     size, axis = _channel_window(anchor, pad)
     require(_has_channels_at(analysis.shape(squares), axis, shape), Reason.LRN_WINDOW)
     weights = np.full((1, 1, size, 1), constants["alpha"] / size, np.float32)

@@ -18,7 +18,7 @@ import onnx_ir as ir
 
 from poolsmith.graph.traversal import operands, producer
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.proofs import can_be_measured, is_single, same_shape, scalar
+from poolsmith.rewrite.analysis.proofs import is_single, same_shape, scalar
 from poolsmith.rewrite.patches import Operand, native, real, stock
 from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
 from poolsmith.rewrite.patterns.matchers import squared
@@ -86,7 +86,6 @@ def _of_one_shape(anchor: Anchor, x: ir.Value, y: ir.Value) -> tuple[Operand, Op
     for window, m, n in zip(spec.windows, a[2:], b[2:], strict=True):
         is_padded = spec.count_include_pad and (window.pads != (0, 0) or window.stride > 1)
         require(same_shape((m,), (n,)) or not is_padded, Reason.BROADCAST)
-    require(can_be_measured(analysis, x) and can_be_measured(analysis, y), Reason.STALE_OUTPUT)
     return stock("Expand", x, stock("Shape", y)), stock("Expand", y, stock("Shape", x))
 
 

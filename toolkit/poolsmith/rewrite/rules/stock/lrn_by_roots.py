@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.rewrite.analysis.proofs import can_be_measured, is_positive
+from poolsmith.rewrite.analysis.proofs import is_positive
 from poolsmith.rewrite.patches import integers, stock
 from poolsmith.rewrite.patterns.anchors import Anchor
 from poolsmith.rewrite.patterns.spelling import INTEGER_CONSTANTS_OPSET
@@ -27,7 +27,6 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     if len(shape) < 2 or not isinstance(channels := shape[1], int) or size > channels:
         return
     require(all(is_positive(anchor.analysis, each) for each in shape[2:]), Reason.MAY_BE_EMPTY)
-    require(can_be_measured(anchor.analysis, x), Reason.STALE_OUTPUT)
     squares = stock("Mul", x, x)
     # Beside an empty batch, Reshape cannot work out a plane of -1.
     cells = stock("Gather", stock("Shape", stock("Flatten", x, axis=2)), integers([1]))

@@ -10,7 +10,6 @@ import onnx_ir as ir
 from poolsmith.graph import attributes_of, copy_model
 from poolsmith.graph.traversal import opset_of
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
-from poolsmith.rewrite.analysis.inference import analyse
 from poolsmith.rewrite.analysis.proofs import kernel_fits
 from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
 from poolsmith.rewrite.ort_quirks.pool_fusions import follows_constant_pad
@@ -47,7 +46,7 @@ def lower_opset(model: ir.Model) -> ir.Model | None:
         return None
     if not any(node.op_type == "AveragePool" for node in model.graph.all_nodes()):
         return None
-    analysis = analyse(copy_model(model))
+    analysis = GraphAnalysis(copy_model(model))
     if not all(node.domain or _means_the_same(analysis, node) for node in analysis.nodes):
         return None
     lowered = copy_model(model)

@@ -1,12 +1,14 @@
 """The values that a graph computes without its inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.graph import attributes_of, is_absent
+from poolsmith.graph.external import is_absent
+from poolsmith.graph.models import attributes_of
+from poolsmith.graph.traversal import graphs_in, opset_of
 from poolsmith.specs import Array
 
 MAX_ELEMENTS = 1 << 22
@@ -26,17 +28,15 @@ _FOLDABLE = frozenset({
 class Constants:
     """Knows which values are constant from the start, and computes each only when asked."""
 
-    def __init__(
-        self, graphs: Iterable[ir.Graph], nodes: Iterable[ir.Node], opset: int, ir_version: int
-    ) -> None:
-        self._opset = opset
+    def __init__(self, model: ir.Model, nodes: Sequence[ir.Node]) -> None:
+        self._opset = opset_of(model)
         self._arrays: dict[ir.Value, Array | None] = {}
         # From IR version 4 on, an initializer that is also an input can be overridden.
         self._constant = {
             value
-            for graph in graphs
+            for graph in graphs_in(model.graph, nodes)
             for value in graph.initializers.values()
-            if ir_version < 4 or not value.is_graph_input()
+            if model.ir_version < 4 or not value.is_graph_input()
         }
         for node in nodes:
             if not node.domain and self._has_constant_outputs(node):
