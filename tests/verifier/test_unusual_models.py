@@ -90,6 +90,6 @@ def test_large_models_are_open_in_turn(monkeypatch, b):
 
     usual = verify(cnn(), b)
     monkeypatch.setattr(ModelUnderTest, "open_whole", watched)
-    monkeypatch.setattr(turns, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(turns, "LARGE_BYTES", 0)
     assert verify(cnn(), b).summary == usual.summary
     assert counts == [0, 0]

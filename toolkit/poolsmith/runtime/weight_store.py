@@ -15,6 +15,10 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import copy_model
+from poolsmith.specs import Array
+
+LARGE_BYTES = 2**28
+"""A model with more weights than this has as few sessions open at once as can be."""
 
 _LEAST_BYTES = 2**16
 _ALIGNMENT = 64
@@ -24,12 +28,30 @@ def weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for _, tensor in _weights(model))
 
 
+class _StoredTensor(ir.ExternalTensor):
+    """Only sessions read the file. Its base would map all of that once for each tensor."""
+
+    def __init__(self, original: ir.TensorProtocol, path: str, offset: int, length: int) -> None:
+        shape = ir.Shape(original.shape.numpy())
+        super().__init__(path, offset, length, original.dtype, shape=shape, name="")
+        self._original = original
+
+    def numpy(self) -> Array:
+        return self._original.numpy()
+
+    def tobytes(self) -> bytes:
+        return self._original.tobytes()
+
+
 class WeightStore:
-    """A temporary folder that lives as long as this object. Each tensor is written once."""
+    """A temporary folder that lives as long as this object or a copy that it made.
+
+    Each tensor is written once.
+    """
 
     def __init__(self) -> None:
-        # Holding the original keeps its id from being used again.
-        self._stored: dict[int, tuple[ir.TensorProtocol, ir.ExternalTensor]] = {}
+        self._stored: dict[int, _StoredTensor] = {}
+        """By the id of the original, which each keeps alive."""
 
     def copy_of(self, model: ir.Model) -> ir.Model:
         """A private copy of the model, whose large weights are external."""
@@ -45,7 +67,8 @@ class WeightStore:
         if new := [tensor for _, tensor in large if id(tensor) not in self._stored]:
             self._write(new)
         for value, tensor in large:
-            value.const_value = self._stored[id(tensor)][1]
+            value.const_value = self._stored[id(tensor)]
+        copy.meta["weight store"] = self
         return copy
 
     @cached_property
@@ -60,9 +83,7 @@ class WeightStore:
                 for tensor in tensors:
                     file.write(bytes(-file.tell() % _ALIGNMENT))
                     place = file.name, file.tell(), file.write(tensor.tobytes())
-                    shape = ir.Shape(tensor.shape.numpy())
-                    stored = ir.ExternalTensor(*place, tensor.dtype, shape=shape, name="")
-                    self._stored[id(tensor)] = tensor, stored
+                    self._stored[id(tensor)] = _StoredTensor(tensor, *place)
         except OSError as error:
             raise PoolsmithError(
                 f"cannot keep the weights in {tempfile.gettempdir()}: {error.strerror}"
@@ -70,5 +91,5 @@ class WeightStore:
 
 
 def _weights(model: ir.Model) -> list[tuple[ir.Value, ir.TensorProtocol]]:
-    values = model.graph.initializers.values()
+    values = (value for graph in model.graphs() for value in graph.initializers.values())
     return [(value, value.const_value) for value in values if value.const_value is not None]

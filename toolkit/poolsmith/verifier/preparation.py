@@ -8,12 +8,16 @@ from onnx_ir.passes.common import InlinePass, NameFixPass
 from poolsmith.graph import all_nodes, copy_model, infer_shapes, required_inputs
 from poolsmith.graph.randomness import draws_random_numbers, fix_random_numbers
 from poolsmith.operators import has_kernel
+from poolsmith.runtime.weight_store import LARGE_BYTES, WeightStore, weight_bytes
 from poolsmith.verifier.result import NodeInfo
 
 
 def prepared(models: Sequence[ir.Model], *, inline: bool) -> tuple[list[ir.Model], list[str]]:
     """The copies, with their types inferred, and notes on what was done to them."""
     copies = [_inlined(model) if inline else copy_model(model) for model in models]
+    if any(weight_bytes(model) > LARGE_BYTES for model in copies):
+        store = WeightStore()
+        copies = [store.copy_of(model) for model in copies]
     notes = [
         f"{label} draws random numbers in {NodeInfo.of(node)}. Every run was given the same ones."
         for label, model in zip("AB", copies, strict=False)

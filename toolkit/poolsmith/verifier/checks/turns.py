@@ -1,13 +1,12 @@
 """Sessions of whole models. Those of large models take turns in memory."""
 
+from poolsmith.runtime.weight_store import LARGE_BYTES, weight_bytes
 from poolsmith.verifier.model_under_test import ModelUnderTest, Runner
-
-_LARGE_BYTES = 2**29
 
 
 class Turns:
     def __init__(self, *models: ModelUnderTest) -> None:
-        self.are_needed = any(_weight_bytes(tested) > _LARGE_BYTES for tested in models)
+        self.are_needed = any(weight_bytes(tested.model) > LARGE_BYTES for tested in models)
         self._open: dict[tuple[ModelUnderTest, bool], Runner] = {}
 
     def open(self, tested: ModelUnderTest, *, deployed: bool = True) -> Runner:
@@ -20,8 +19,3 @@ class Turns:
     def release(self) -> None:
         if self.are_needed:
             self._open.clear()
-
-
-def _weight_bytes(tested: ModelUnderTest) -> int:
-    weights = (v.const_value for g in tested.model.graphs() for v in g.initializers.values())
-    return sum(tensor.nbytes for tensor in weights if tensor is not None)
