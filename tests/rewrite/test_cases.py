@@ -11,6 +11,7 @@ import pytest
 
 from poolsmith import convert
 from poolsmith.rewrite import Reason
+from poolsmith.rewrite.ort_quirks.old_versions import OVERHANG_IN_DIVISOR
 from tests.rewrite.checking import assert_close, ops, run, sites_of
 
 CASES = Path(__file__).parents[1] / "data" / "cases"
@@ -26,6 +27,7 @@ WARNED_OF = {
     "dilated_window_without_data_max": Reason.EMPTY_WINDOW,
     "dilated_window_without_data_avg": Reason.EMPTY_WINDOW,
     "qdq_avgpool_ceil_include_pad": Reason.OVERHANG_COUNTED,
+    "ceil_include_pad_op11": Reason.OLD_VERSIONS,
 }
 LEFT_ALONE = WARNED_OF | {
     "four_spatial_dims": Reason.TOO_MANY_AXES,
@@ -70,7 +72,8 @@ def test_the_others_are_left_alone_for_a_reason(name, reason):
     (site,) = sites_of(model)
     assert not site.rewrites
     assert site.refusals[0].reason is reason
-    assert site.warnings == ((reason,) if name in WARNED_OF else ())
+    warning = OVERHANG_IN_DIVISOR if reason is Reason.OLD_VERSIONS else reason
+    assert site.warnings == ((warning,) if name in WARNED_OF else ())
     assert ops(convert(model)) == ops(model)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from poolsmith import PoolsmithError, convert
@@ -19,7 +18,6 @@ from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from tests.rewrite.checking import session_of
 
 LOWER_OPSET = "lower_opset"
-_IS_OLD_ONNXRUNTIME = tuple(map(int, ort.__version__.split(".")[:2])) < (1, 29)
 _SOURCE_ERRORS = (
     errors.Fail,
     errors.InvalidArgument,
@@ -55,8 +53,6 @@ def check(source, runs):
     model = load_model(source)
     sites = find_sites(model)
     assert Reason.NOT_BUILT not in {refusal.reason for site in sites for refusal in site.refusals}
-    if _IS_OLD_ONNXRUNTIME and any(site.warnings for site in sites):
-        return set()
     rewrites = [rewrite for site in sites for rewrite in site.rewrites]
     # Many sites of one rule are alike, and `convert` takes them all.
     candidates = {(r.rule, r.operator, len(r.replaces)): r for r in rewrites}

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolsmith.rewrite import Reason
-from tests.rewrite.checking import build, converted, offered, refusal
+from tests.rewrite.checking import build, converted, offered, refusal, sites_of
 
 X = "float[N, 3, 6, 7] x"
 RING = [0, 0, 1, 1, 0, 0, 1, 1]
@@ -94,4 +94,5 @@ def test_whatever_is_folded_is_exact(size, kernel, stride, ceil_mode, own, added
         y = {pool} kernel_shape = [{kernel}], strides = [{stride}], pads = {own},
             ceil_mode = {ceil_mode}>(p)"""
     model = build(f"float[1, 2, {size}] x", body, opset=22, pads=[0, 0, added[0], 0, 0, added[1]])
-    assert offered(model, "fold_pad") or refusal(model, "fold_pad")
+    (site,) = sites_of(model)
+    assert offered(model, "fold_pad") or refusal(model, "any" if site.warnings else "fold_pad")

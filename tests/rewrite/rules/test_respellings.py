@@ -29,7 +29,7 @@ def test_global_pools(node, expected):
 
 @pytest.mark.parametrize("counted", [0, 1])
 def test_a_large_window_is_split(counted):
-    window = f"kernel_shape = [7, 6], pads = [3, 0, 1, 2], count_include_pad = {counted}"
+    window = f"kernel_shape = [7, 6], pads = [3, 1, 1, 2], count_include_pad = {counted}"
     model = build(X, f"y = AveragePool<{window}, strides = [2, 1]>(x)", opset=19)
     assert offered(model, "separable") == ["AveragePool AveragePool"] * (not counted)
     fast = build(X, f"y = AveragePool<{window}, strides = [2, 1]>(x)")

@@ -13,7 +13,7 @@ from poolsmith.graph.traversal import op_of
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.ort_quirks.float16 import could_overflow
-from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
+from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET, old_deviations
 from poolsmith.rewrite.ort_quirks.pool_fusions import (
     has_dilated_average,
     is_dequantized,
@@ -127,6 +127,8 @@ def _described(analysis: GraphAnalysis, node: ir.Node, attributes: dict[str, Any
     spec, obstacle = _infer(op, frozen, shape, bool(node.domain) or may_fuse)
     if may_fuse and obstacle is None and isinstance(spec, PoolSpec):
         obstacle = _changed_by_fusion(analysis, spec)
+    if obstacle is None and isinstance(spec, PoolSpec) and old_deviations(spec, analysis.opset):
+        obstacle = Reason.OLD_VERSIONS
     return Anchor(analysis, node, attributes, spec, obstacle)
 
 

@@ -15,6 +15,7 @@ from poolsmith.rewrite.ort_quirks.old_versions import SECOND_AVERAGE_OPSET
 from poolsmith.rewrite.ort_quirks.pool_fusions import follows_constant_pad
 from poolsmith.rewrite.ort_quirks.window_deviations import DEVIATIONS
 from poolsmith.rewrite.patterns.anchors import Anchor, anchor_of
+from poolsmith.rewrite.reasons import Reason
 from poolsmith.specs import PoolSpec
 from poolsmith.specs.onnx import POOLS
 
@@ -81,7 +82,7 @@ def _means_the_same(analysis: GraphAnalysis, node: ir.Node) -> bool:
 
 def _pools_the_same(pool: Anchor) -> bool:
     """onnxruntime has other code for these in opset 18, and other fusions."""
-    if not isinstance(pool.spec, PoolSpec) or pool.obstacle in DEVIATIONS:
+    if not isinstance(pool.spec, PoolSpec) or pool.obstacle in {*DEVIATIONS, Reason.OLD_VERSIONS}:
         return False
     if follows_constant_pad(pool.x) and pool.analysis.opset >= _PADS_NO_LONGER_FOLDED:
         return False
