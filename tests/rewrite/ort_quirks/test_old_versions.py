@@ -10,7 +10,7 @@ from poolsmith.rewrite import Reason
 from poolsmith.rewrite.ort_quirks import old_versions
 from poolsmith.rewrite.rules.stock.opset_lowering import lower_opset
 from poolsmith.runtime.single_node import run_operator
-from tests.rewrite.checking import build, feeds_for, refusal, run, sites_of
+from tests.rewrite.checking import build, feeds_for, ops, refusal, run, sites_of
 
 COUNTED = "AveragePool<count_include_pad = 1, kernel_shape = [3, 3], strides = [2, 2]"
 DROPPING = "MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1"
@@ -34,7 +34,7 @@ def test_a_pool_that_a_supported_version_miscounts_is_left_alone(
         assert site.refusals[0].reason is Reason.OLD_VERSIONS
         assert not site.rewrites
         assert lower_opset(load_model(model)) is None
-        assert convert(model).graph.node == model.graph.node
+        assert ops(convert(model)) == "AveragePool"
 
     # The warning names just the versions that differ from our kernel.
     feeds = feeds_for(model)
