@@ -258,11 +258,39 @@ def test_one_category_among_many_and_one_that_is_unknown():
     assert verify(encoder(values), encoder(values, default=0)).exit_code == 1
 
 
-def test_another_value_for_what_is_missing():
-    text = """g (float[n, 2] x) => (float[n, 2] y) {{
-        y = ai.onnx.ml.Imputer<imputed_value_floats = [1.0, {}],
-                               replaced_value_float = nan>(x) }}"""
-    assert verify(with_ml(text.format(2.0)), with_ml(text.format(3.0))).exit_code == 1
+def test_a_tree_behind_an_imputer_and_a_one_hot_encoder():
+    def model(leaf):
+        text = f"""g (float[n, 1] pay, string[n, 1] city) => (float[n, 1] y) {{
+        filled = ai.onnx.ml.Imputer<imputed_value_floats = [1.0], replaced_value_float = nan>(pay)
+        hot = ai.onnx.ml.OneHotEncoder<cats_strings = ["a", "b", "c"]>(city)
+        flat = Reshape(hot, shape) x = Concat<axis = 1>(filled, flat)
+        y = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1,
+            nodes_treeids = [0, 0, 0, 0, 0, 0, 0], nodes_nodeids = [0, 1, 2, 3, 4, 5, 6],
+            nodes_featureids = [0, 0, 1, 0, 2, 0, 0],
+            nodes_values = [80000.0, 0.0, 0.5, 0.0, 0.5, 0.0, 0.0],
+            nodes_modes = ["BRANCH_LEQ", "LEAF", "BRANCH_GT", "LEAF", "BRANCH_GT", "LEAF", "LEAF"],
+            nodes_truenodeids = [1, 0, 3, 0, 5, 0, 0], nodes_falsenodeids = [2, 0, 4, 0, 6, 0, 0],
+            target_treeids = [0, 0, 0, 0], target_nodeids = [1, 3, 5, 6], target_ids = [0, 0, 0, 0],
+            target_weights = [1.0, 2.0, 3.0, {leaf}]>(x) }}"""
+        return with_ml(text, shape=[-1, 3])
+
+    assert "aimed at the part of" in verify(model(4.0), model(5.0)).mismatch.sample
+
+
+def test_another_value_for_what_is_missing_in_the_second_input():
+    def model(fill):
+        return with_ml(f"""g (float[n, 1] age, float[n, 1] pay) => (float[n, 2] y) {{
+            x = Concat<axis = 1>(age, pay)
+            y = ai.onnx.ml.Imputer<imputed_value_floats = [1.0, {fill}],
+                                   replaced_value_float = nan>(x) }}""")
+
+    assert verify(model(2.0), model(3.0)).exit_code == 1
+
+
+def test_thresholds_that_changed_columns():
+    a, b = (chain("y = Min(x, k)", x="float[n, 2]", k=F(k)) for k in ([7e5, 8e5], [8e5, 7e5]))
+    assert verify(a, b).exit_code == 1
+    assert "column 0 of 'x' is above 700000" in verify(a, b, inputs=normal(3, 2)).summary
 
 
 def test_a_changed_node_that_only_ever_gets_nothing():

@@ -25,12 +25,8 @@ class Aim:
     """Of the dynamic axes."""
     is_edge: bool = False
     """The values are such as real data seldom has."""
-
-    @property
-    def rows(self) -> int:
-        """The batch that would hold all its columns' values at once."""
-        columns = (values for (_, column), values in self.cells.items() if column is not None)
-        return max(map(len, columns), default=0)
+    rows: int = 0
+    """The batch that would hold all the values at once, if they are rows of a table."""
 
     def applied(self, drawn: Feeds) -> Iterator[Feeds]:
         """As many samples as it takes to hold all the values, side by side in their order."""

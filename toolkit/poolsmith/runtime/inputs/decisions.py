@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of
+from poolsmith.graph.traversal import producer
 from poolsmith.runtime.inputs.roles import CARRIERS, ORDERINGS
 from poolsmith.specs import Array
 
@@ -17,6 +18,7 @@ Column = int | None
 
 _MOST_CONSTANTS = 16
 _KEYS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "keys_tensor")
+_ENCODERS = ("OneHotEncoder", "LabelEncoder", "CategoryMapper")
 _KEEP_COLUMNS = frozenset(
     {"Cast", "CastLike", "Flatten", "Identity", "Imputer", "Reshape", "Squeeze", "Unsqueeze"}
 )
@@ -74,6 +76,7 @@ class Decision:
     """Where the operand has to be, for the constant to have played its part."""
     outcome: Hashable = None
     """What an encoder makes of the constant."""
+    column: Column = None
 
     @property
     def is_choice(self) -> bool:
@@ -91,10 +94,17 @@ class Origin:
     offset: float = 0.0
     is_direct: bool = True
     """Otherwise nodes lie between that mix or bend the values, and the input is only a lead."""
+    categories: tuple[tuple[Scalar, float], ...] = ()
+    """If an encoder lies between: each category, with the value that it gives the tensor."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the tensor holds the input's own values."""
+        return self.is_direct and (self.gain, self.offset) == (1, 0) and not self.categories
 
     def value_for(self, wanted: Scalar) -> Scalar:
-        is_plain = isinstance(wanted, str) or (self.gain, self.offset) == (1, 0)
-        return wanted if is_plain else (float(wanted) - self.offset) / self.gain
+        is_same = isinstance(wanted, str) or (self.gain, self.offset) == (1, 0)
+        return wanted if is_same else (float(wanted) - self.offset) / self.gain
 
 
 def decisions(model: ir.Model) -> list[Decision]:
@@ -154,9 +164,14 @@ def _decisions(node: ir.Node) -> Iterator[Decision]:
             bounds = (node.attributes.get_float(name) for name in ("min", "max"))
             constants += [None if bound is None else np.array([bound]) for bound in bounds]
         for place, numbers in enumerate(constants if varying else ()):
-            for c in () if numbers is None else dict.fromkeys(numbers.tolist()):
+            listed = [] if numbers is None else numbers.tolist()
+            is_row = len(listed) > 1 and _width(node.inputs[place]) == len(listed) == _width(
+                varying[0]
+            )
+            for column, c in enumerate(listed):
                 if isinstance(c, str) or isfinite(c):
-                    yield Decision(node, varying[0], c, _spans(op, place, c))
+                    spans = _spans(op, place, c)
+                    yield Decision(node, varying[0], c, spans, column=column if is_row else None)
     elif op in ("Binarizer", "ThresholdedRelu"):
         c = attributes_of(node).get("threshold" if node.domain else "alpha", float(not node.domain))
         yield Decision(node, operands[0], c, _spans("Greater", 1, c))
@@ -165,8 +180,9 @@ def _decisions(node: ir.Node) -> Iterator[Decision]:
         c = given.get("replaced_value_float", given.get("replaced_value_int64", 0))
         c = nan if op == "IsNaN" or isnan(c) else c
         fills = (*given.get("imputed_value_floats", ()), *given.get("imputed_value_int64s", ()))
-        yield Decision(node, operands[0], c, (Span.at(c), Span()), fills)
-    elif op in ("OneHotEncoder", "LabelEncoder", "CategoryMapper"):
+        for column, fill in enumerate(fills) if len(fills) > 1 else [(None, fills)]:
+            yield Decision(node, operands[0], c, (Span.at(c), Span()), fill, column)
+    elif op in _ENCODERS:
         yield from _categories(node, operands[0])
 
 
@@ -202,11 +218,13 @@ def _before(node: ir.Node, after: Origin, varying: list[ir.Value]) -> Origin | N
         return replace(after, input=x)
     if op == "Concat" and column is not None:
         for part in filter(None, node.inputs):
-            if not isinstance(width := part.shape[-1] if part.shape else None, int):
+            if (width := _width(part)) is None:
                 return None
             if column < width:
                 return replace(after, input=part, column=column)
             column -= width
+    if op in _ENCODERS and not after.categories:
+        return _before_encoder(node, after, x)
     if op in ("ArrayFeatureExtractor", "Gather") and _picks_columns(node):
         picked = constant_of(node.inputs[1], most=2**16)
         if picked is not None and (column or 0) < picked.size:
@@ -218,6 +236,28 @@ def _before(node: ir.Node, after: Origin, varying: list[ir.Value]) -> Origin | N
         return None
     gain, offset = after.gain * line[0], after.gain * line[1] + after.offset
     return replace(after, input=x, gain=gain, offset=offset)
+
+
+def _before_encoder(node: ir.Node, after: Origin, x: ir.Value) -> Origin | None:
+    codes, column = {each.constant: each.outcome for each in _categories(node, x)}, after.column
+    if node.op_type == "OneHotEncoder":
+        if column is None or not codes:
+            return None
+        column, hot = divmod(column, len(codes))
+        codes = {key: code == hot for key, code in codes.items()}
+    numbers = ((key, code) for key, code in codes.items() if isinstance(code, int | float))
+    categories = tuple((key, after.gain * code + after.offset) for key, code in numbers)
+    return (
+        Origin(x, column, is_direct=after.is_direct, categories=categories) if categories else None
+    )
+
+
+def _width(value: ir.Value | None) -> int | None:
+    """The size of the last axis, which ONNX does not infer behind some of its ML operators."""
+    if value and value.shape and isinstance(width := value.shape[-1], int):
+        return width
+    node = producer(value, "Cast", "ai.onnx.ml.Imputer", "ai.onnx.ml.Scaler")
+    return _width(node.inputs[0]) if node else None
 
 
 def _picks_columns(node: ir.Node) -> bool:

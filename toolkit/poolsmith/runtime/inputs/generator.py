@@ -217,7 +217,11 @@ class Generator:
                 found[name][None].append(_SAMPLE_RATE)
         for decision in decisions(self._model):
             origin = origin_of(decision.operand) if decision.is_choice else None
-            name = str(origin.input.name) if origin and origin.is_direct else ""
+            name = (
+                str(origin.input.name)
+                if origin and origin.is_direct and not origin.categories
+                else ""
+            )
             if origin and name in self.roles and self.roles[name].is_data:
                 # Data may be compared with a number that it seldom has, such as a padding value.
                 is_category = decision.node.domain or isinstance(decision.constant, str)

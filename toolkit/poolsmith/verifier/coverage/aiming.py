@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain, islice, product
 from math import ceil, floor, inf
 
+import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import required_inputs
@@ -64,10 +65,10 @@ def usual_aims(sides: Sequence[Constants], *, is_rounded: bool) -> Iterator[Aim]
                 or decision.node.op_type == "Where"
             ):
                 continue
-            if _is_direct(decision.operand):
-                places += ((decision.operand, {None: s}) for s in _around(decision, is_rounded))
-            elif decides:
-                places += ((decision.operand, {None: span}) for span in decision.spans)
+            spans: Iterable[Span] = decision.spans if decides else ()
+            if _is_direct(decision.operand, decision.column):
+                spans = _around(decision, is_rounded)
+            places += ((decision.operand, {decision.column: span}) for span in spans)
     for node in filter(is_ensemble, sides[0].model.graph.all_nodes()):
         if (x := node.inputs[0]) is not None:
             places += ((x, box) for box in islice(leaves(node), _MOST_LEAVES))
@@ -97,10 +98,10 @@ def _around(decision: Decision, is_rounded: bool) -> Iterator[Span]:
         yield from () if decision.node.domain else (Span.at(c), Span(high=c))
     else:
         yield from decision.spans
-        origin = origin_of(decision.operand)
+        origin = origin_of(decision.operand, decision.column)
         if isinstance(c, int) or not is_rounded:
             step = 1 if isinstance(c, int) else abs(c) * _NEAR
-            is_exact = origin is not None and (origin.gain, origin.offset) == (1, 0)
+            is_exact = origin is not None and origin.is_plain
             yield from map(Span.at, [c - step, c + step, c][: 2 + is_exact])
 
 
@@ -119,19 +120,21 @@ def _aims(
     leads: list[tuple[_Key, Scalar]] = []
     origins, rows = cache(_free_origin), 0
     for value, box in places:
-        for column, span in box.items():
-            if not (origin := origins(value, column)):
-                continue
-            key, point = (str(origin.input.name), origin.column), _point(origin, span)
-            if not origin.is_direct or (span.is_missing and column is None):
+        is_row = None not in box
+        found = ((origins(value, column), span) for column, span in box.items())
+        for origin, point in _points([(origin, span) for origin, span in found if origin]):
+            key = str(origin.input.name), origin.column
+            if not origin.is_direct or (point != point and not is_row):
                 leads.append((key, point))
-            elif column is not None:
+            elif is_row:
                 columns[key] = [*_padded(columns[key], rows), point]
             else:
                 (scalars if count_of(origin.input) == 1 else tensors)[key].append(point)
-        rows += None not in box
+        rows += is_row
     if columns:
-        yield Aim(reason, {key: _padded(points, rows) for key, points in columns.items()})
+        yield Aim(
+            reason, {key: _padded(points, rows) for key, points in columns.items()}, rows=rows
+        )
     for key, points in tensors.items():
         # The first comes twice, or a sum over the tensor would hide a swap of two.
         yield Aim(reason, {key: [points[0], *dict.fromkeys(points), None]})
@@ -158,8 +161,8 @@ def _padded(points: Sequence[Scalar | None], count: int) -> list[Scalar | None]:
     return [*points[:count], *[None] * (count - len(points))]
 
 
-def _is_direct(value: ir.Value) -> bool:
-    return (origin := origin_of(value)) is not None and origin.is_direct
+def _is_direct(value: ir.Value, column: Column = None) -> bool:
+    return (origin := origin_of(value, column)) is not None and origin.is_direct
 
 
 def _free_origin(value: ir.Value, column: Column) -> Origin | None:
@@ -170,6 +173,22 @@ def _free_origin(value: ir.Value, column: Column) -> Origin | None:
     is_bound = role.use in (Use.MASK, Use.AXES, Use.LENGTH) and count_of(origin.input) != 1
     is_free = not is_bound if origin.is_direct else role.is_data
     return origin if is_free else None
+
+
+def _points(demands: Sequence[tuple[Origin, Span]]) -> Iterator[tuple[Origin, Scalar]]:
+    """A value for each input. Several columns may come from one category, and must agree on it."""
+    for origin, span in demands:
+        if not origin.categories:
+            yield origin, _point(origin, span)
+            continue
+        ruled_out = {
+            key
+            for other, bounds in demands
+            if (other.input, other.column) == (origin.input, origin.column)
+            for key, code in other.categories
+            if not bounds.holds(np.asarray(code))
+        }
+        yield from islice(((origin, k) for k, _ in origin.categories if k not in ruled_out), 1)
 
 
 def _point(origin: Origin, span: Span) -> Scalar:

@@ -91,7 +91,13 @@ class Constants:
         is_telling = length is None or (not isinstance(constant, str) and abs(constant) > 1)
         for span in _between(decision, rivals) or decision.spans:
             yield Target(
-                what, scope_of(node), decision.operand, {None: span}, axis, length, is_telling
+                what,
+                scope_of(node),
+                decision.operand,
+                {decision.column: span},
+                axis,
+                length,
+                is_telling,
             )
 
     def _others(self, node: ir.Node) -> Iterator[Decision]:
@@ -159,7 +165,7 @@ def _key(decision: Decision) -> Hashable:
     """Numbers that differ only by their type, or by float32's rounding, are the same."""
     return tuple(
         f"{x:.5e}" if isinstance(x, float) or (isinstance(x, int) and abs(x) < 10**5) else x
-        for x in (decision.constant, decision.outcome)
+        for x in (decision.constant, decision.outcome, decision.column)
     )
 
 

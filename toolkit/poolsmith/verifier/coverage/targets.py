@@ -45,7 +45,7 @@ class Target:
     def _needs(self) -> str:
         if self.length:
             return f"a sample with a length of {self.length:,} or so"
-        if self.value.dtype is ir.DataType.BOOL:
+        if self.value.dtype is ir.DataType.BOOL and None in self.box:
             return f"a sample in which {name_of(self.value)} is {str(self.box[None].low).lower()}"
         parts = (f"{name_of(self.value, column)} is {span}" for column, span in self.box.items())
         return f"a sample in which {' and '.join(parts) or f'{name_of(self.value)} has a row'}"
@@ -54,7 +54,7 @@ class Target:
 def name_of(value: ir.Value, column: Column = None) -> str:
     """In terms of an input, if the tensor is that input or a part of it."""
     origin = origin_of(value, column)
-    if origin and origin.is_direct and (origin.gain, origin.offset) == (1, 0):
+    if origin and origin.is_plain:
         value, column = origin.input, origin.column
     return f"'{value.name}'" if column is None else f"column {column} of '{value.name}'"
 
