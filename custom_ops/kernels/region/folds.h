@@ -93,9 +93,9 @@ constexpr float kLeastSpread = 0x1p-12f;
 
 // The mean of terms whose `sum` has overflowed or is too rough. That of equal terms is exact.
 template <class Cells, class Term>
-__attribute__((noinline)) V careful_mean(Cells cells, Term term, V sum) {
+POOLSMITH_INLINE V careful_mean(const Cells& cells, const Term& term, V sum) {
   const V scale = is_finite(sum) ? splat(1.0f) : splat(0x1p-16f);
-  const auto mean_about = [&](V centre) {
+  const auto mean_about = [&](V centre) POOLSMITH_INLINE_LAMBDA {
     return cells.share * cells.template fold<Sum>([&](V x, auto cell) POOLSMITH_INLINE_LAMBDA {
       return term(x, cell) * cell.own(scale) - cell.own(centre);
     });
@@ -195,7 +195,7 @@ struct reduce_variance {
     return {is_usable ? variance : redone.first, is_usable ? mean : redone.second};
   }
   template <class Cells>
-  __attribute__((noinline)) static Pair careful(Cells cells, V sum) {
+  static POOLSMITH_INLINE Pair careful(const Cells& cells, V sum) {
     const V mean = careful_mean(cells, kItself, sum);
     const V squares = cells.template fold<Sum>(squared_deviation_from(mean));
     if (!any(~is_finite(squares))) return {squares / cells.count, mean};
