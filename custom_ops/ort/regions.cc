@@ -3,15 +3,20 @@
 #include <mutex>
 
 #include "ort/operators.h"
-#include "region/plan.h"
+#include "region/plan_cache.h"
 
 namespace poolsmith::ort {
 namespace {
 
+// For the whole process. It holds about 3,000 plans: those of a transformer at 512 lengths.
+constexpr int64_t kCachedPlanBytes = 16 << 20;
+
 class Region {
  public:
   explicit Region(const Attributes& attributes)
-      : program_(region::parse(attributes.text("program"))), reads_(program_.inputs, kUnread) {
+      : text_(attributes.text("program")),
+        program_(region::parse(text_)),
+        reads_(program_.inputs, kUnread) {
     if (attributes.input_count() < reads_.size() ||
         attributes.output_count() != program_.outputs.size()) {
       refuse_attribute("program", "does not fit the node's inputs and outputs");
@@ -52,12 +57,14 @@ class Region {
   }
 
   std::shared_ptr<const region::Plan> plan_for(std::vector<region::Argument> arguments) {
+    static auto& cache = *new region::PlanCache(kCachedPlanBytes);  // It outlives every session.
     const std::lock_guard lock(mutex_);
     if (!plan_ || plan_->arguments() != arguments)
-      plan_ = std::make_shared<region::Plan>(program_, std::move(arguments));
+      plan_ = cache.plan_for(text_, program_, std::move(arguments));
     return plan_;
   }
 
+  const std::string text_;
   const region::Program program_;
   std::vector<int> reads_;  // Some inputs, such as axes, are there only for the stock body.
   std::mutex mutex_;

@@ -7,6 +7,11 @@ namespace {
 
 using Run = std::vector<int>;
 
+struct Stretch {
+  const int* loops;
+  size_t count;
+};
+
 bool holds(const Run& run, int loop) { return std::count(run.begin(), run.end(), loop); }
 
 class LoopFinder {
@@ -37,21 +42,20 @@ class LoopFinder {
     }
   }
 
-  // The loops of one axis of a node. Axes always start and end between loops.
-  Run axis_of(int node, size_t axis) const {
+  // The loops of one axis of a node, until its run changes. Axes start and end between loops.
+  Stretch axis_of(int node, size_t axis) const {
     const Sizes& shape = nodes_[node].shape;
-    Run loops;
     int64_t start = 1, reached = 1;
     for (size_t earlier = 0; earlier < axis; ++earlier) start *= shape[earlier];
-    for (int loop : runs_[node]) {
-      if (reached >= start && reached < start * shape[axis]) loops.push_back(loop);
-      reached *= sizes_[loop];
-    }
-    return loops;
+    const int* first = runs_[node].data();
+    while (reached < start) reached *= sizes_[*first++];
+    const int* last = first;
+    while (reached < start * shape[axis]) reached *= sizes_[*last++];
+    return {first, static_cast<size_t>(last - first)};
   }
 
-  void append(int node, const Run& loops) {
-    runs_[node].insert(runs_[node].end(), loops.begin(), loops.end());
+  void append(int node, Stretch some) {
+    runs_[node].insert(runs_[node].end(), some.loops, some.loops + some.count);
   }
 
   // Splits loops until each axis of a reshaped node is made of whole ones.
@@ -69,15 +73,17 @@ class LoopFinder {
 
   // Makes two axes of one size run on the same loops.
   bool unify(int a, size_t axis_a, int b, size_t axis_b) {
-    for (size_t i = 0; i < axis_of(a, axis_a).size(); ++i) {
-      int kept = axis_of(a, axis_a)[i], dropped = axis_of(b, axis_b)[i];
+    for (size_t i = 0; i < axis_of(a, axis_a).count; ++i) {
+      int kept = axis_of(a, axis_a).loops[i], dropped = axis_of(b, axis_b).loops[i];
       if (kept == dropped) continue;
       if (sizes_[kept] > sizes_[dropped]) std::swap(kept, dropped);
       if (sizes_[dropped] % sizes_[kept]) return false;
       if (sizes_[dropped] > sizes_[kept]) split(dropped, sizes_[kept]);
       for (Run& run : runs_) {
-        if (holds(run, kept) && holds(run, dropped)) return false;
-        std::replace(run.begin(), run.end(), dropped, kept);
+        const auto at = std::find(run.begin(), run.end(), dropped);
+        if (at == run.end()) continue;
+        if (holds(run, kept)) return false;
+        *at = kept;
       }
     }
     return true;
@@ -86,10 +92,16 @@ class LoopFinder {
   // An input is a broadcast of nothing: all its loops are new.
   bool broadcast(int node) {
     const Sizes& shape = nodes_[node].shape;
-    for (int64_t size : shape) {
-      if (size > 1) runs_[node].push_back(fresh(size));
+    const std::vector<int>& operands = nodes_[node].operands;
+    if (!operands.empty() && nodes_[operands[0]].shape == shape) {
+      runs_[node] = runs_[operands[0]];  // The usual case, which then needs no renaming of loops.
+    } else {
+      runs_[node].reserve(shape.size());
+      for (int64_t size : shape) {
+        if (size > 1) runs_[node].push_back(fresh(size));
+      }
     }
-    for (int operand : nodes_[node].operands) {
+    for (int operand : operands) {
       const Sizes& own = nodes_[operand].shape;
       for (size_t axis = 0; axis < own.size(); ++axis) {
         if (own[axis] > 1 && !unify(operand, axis, node, axis + shape.size() - own.size()))
@@ -135,6 +147,7 @@ class LoopFinder {
   // The largest tensor sets the order. A loop that it lacks goes after its own outer neighbour.
   Run loop_order() const {
     std::vector<std::pair<int64_t, int>> by_size;
+    by_size.reserve(nodes_.size());
     for (size_t node = 0; node < nodes_.size(); ++node) {
       if (!runs_[node].empty()) by_size.emplace_back(-elements_of(nodes_[node].shape), node);
     }
@@ -150,10 +163,10 @@ class LoopFinder {
     return order;
   }
 
-  std::optional<Loops> renumbered() const {
+  std::optional<Loops> renumbered() {
     const Run order = loop_order();
     if (order.size() > kMaxLoops) return std::nullopt;
-    Loops loops{{}, runs_};
+    Loops loops{{}, std::move(runs_)};
     for (int loop : order) loops.sizes.push_back(sizes_[loop]);
     for (Run& run : loops.of_node) {
       for (int& loop : run) loop = std::find(order.begin(), order.end(), loop) - order.begin();
@@ -162,7 +175,7 @@ class LoopFinder {
       const Node& own = nodes_[node];
       // An index counts along one loop.
       if (own.op == Op::kFold && kFolds[own.primitive].gives_index &&
-          runs_[own.operands[0]].size() > runs_[node].size() + 1) {
+          loops.of_node[own.operands[0]].size() > loops.of_node[node].size() + 1) {
         return std::nullopt;
       }
     }

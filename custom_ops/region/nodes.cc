@@ -13,17 +13,15 @@ std::string text_of(const Sizes& sizes) {
   return "[" + text + "]";
 }
 
-Sizes broadcast(Sizes a, Sizes b) {
-  if (a.size() < b.size()) a.swap(b);
-  Sizes result = a;
-  auto size = result.end() - b.size();
-  for (int64_t other : b) {
-    if (*size == 1) *size = other;
-    if (other != 1 && other != *size)
-      throw Error("cannot broadcast " + text_of(a) + " with " + text_of(b));
-    ++size;
-  }
-  return result;
+Sizes broadcast(Sizes a, const Sizes& b) {
+  if (a.size() < b.size()) a.insert(a.begin(), b.size() - a.size(), 1);
+  const auto tail = a.end() - b.size();
+  const auto fits = [](int64_t m, int64_t n) { return m == n || m == 1 || n == 1; };
+  if (!std::equal(b.begin(), b.end(), tail, fits))
+    throw Error("cannot broadcast " + text_of(a) + " with " + text_of(b));
+  std::transform(b.begin(), b.end(), tail, tail,
+                 [](int64_t m, int64_t n) { return m == 1 ? n : m; });
+  return a;
 }
 
 Sizes reshaped(const Sizes& shape, const Sizes& wanted, bool allow_zero) {
@@ -123,7 +121,8 @@ Node node_of(const Statement& statement, const Nodes& nodes, const std::vector<A
       for (int64_t axis : node.axes) node.shape.push_back(shape(0)[axis]);
       break;
     case Op::kMap:
-      for (int operand : node.operands) node.shape = broadcast(node.shape, nodes[operand].shape);
+      for (int operand : node.operands)
+        node.shape = broadcast(std::move(node.shape), nodes[operand].shape);
       break;
     case Op::kFold:
       node.shape = shape(0);
@@ -157,6 +156,7 @@ int64_t elements_of(const Sizes& shape) {
 
 Nodes resolve(const Program& program, const std::vector<Argument>& arguments) {
   Nodes nodes;
+  nodes.reserve(program.statements.size());
   int tensor = program.inputs;
   for (const Statement& statement : program.statements) {
     Node& node = nodes.emplace_back(node_of(statement, nodes, arguments));

@@ -27,6 +27,7 @@ inline bool ends_in_memory(const Node& node) {
 // Each value is computed as late as it can be, so that it seldom has to be stored.
 inline std::vector<Placement> place(const Nodes& nodes, const Loops& loops) {
   std::vector<Placement> all;
+  all.reserve(nodes.size());
   for (const Node& node : nodes) {
     const int self = all.size();
     Placement own{self, loops.set_of(self)};

@@ -92,6 +92,19 @@ void Plan::plan_node_by_node(const Nodes& nodes) {
   }
 }
 
+int64_t Plan::bytes() const {
+  // A stream has its share of the steps, strides and passes too.
+  constexpr int64_t kPerStage = 1024, kPerStream = 256, kPerArgument = 128;
+  int64_t bytes = kPerArgument * (arguments_.size() + output_shapes_.size());
+  for (const Stage& stage : stages_) {
+    bytes += kPerStage + kPerStream * stage.stream_count;
+    for (const Pass& pass : stage.passes) {
+      for (const Merge& merge : pass.merges) bytes += merge.cells.capacity() * sizeof(double);
+    }
+  }
+  return bytes;
+}
+
 bool Plan::would_be_spoiled(size_t input, void* const* tensors) const {
   for (size_t output = 0; output < overwritable_.size(); ++output) {
     if (tensors[input] == tensors[arguments_.size() + output] && !overwritable_[output][input])

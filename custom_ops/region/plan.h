@@ -13,6 +13,8 @@ class Plan {
   const std::vector<Argument>& arguments() const { return arguments_; }
   const std::vector<Sizes>& output_shapes() const { return output_shapes_; }
   bool is_fused() const { return is_fused_; }
+  // About how much memory the plan itself takes.
+  int64_t bytes() const;
 
   // `tensors` has the inputs, then the outputs. An output may be in an input's place.
   void run(const Kernels& kernels, void* const* tensors, const Threads& threads) const;

@@ -10,6 +10,7 @@ namespace poolsmith::region {
 namespace {
 
 constexpr int64_t kFloatsPerLine = 16;
+constexpr int kNoStream = -1;
 
 // Rows that we lay out start on a cache line, unless they are so short that it pays to join them.
 constexpr int64_t padded(int64_t columns) {
@@ -67,6 +68,7 @@ class Scheduler {
 
   Stage run() && {
     std::vector<int> live;
+    live.reserve(nodes_.size());
     for (size_t node = 0; node < nodes_.size(); ++node) {
       if (places_[node].when != kNever) live.push_back(node);
     }
@@ -81,6 +83,7 @@ class Scheduler {
       const int level = ends_in_memory(nodes_[node]) ? x.level : x.when;
       sinks[{level, __builtin_popcountll(x.space), x.space}].push_back(node);
     }
+    stage_.passes.reserve(sinks.size());
     for (const auto& [key, nodes] : sinks) add_pass(std::get<0>(key), std::get<2>(key), nodes);
     add_prefetches(stage_);
     tie_streams_to_counters(stage_);
@@ -100,6 +103,7 @@ class Scheduler {
     LoopSet free = ~LoopSet{0};
     bool reduces = false;
     std::vector<LoopSet> spaces;
+    spaces.reserve(live.size());
     for (int node : live) {
       spaces.push_back(places_[node].space);
       if (ends_in_memory(nodes_[node])) free &= places_[node].space;
@@ -220,7 +224,7 @@ class Scheduler {
     }
     level_ = level;
     space_ = space;
-    streams_.clear();
+    streams_.assign(nodes_.size(), kNoStream);
     pass_ = {};
     pass_.tiles = tiles_of(space, block_, reduced, contiguous);
     pass_.elements = elements_in(space, block_);
@@ -262,7 +266,7 @@ class Scheduler {
 
   // The stream of a value's tiles as float32, after any steps that it takes to make them.
   int read(int node) {
-    if (const auto known = streams_.find(node); known != streams_.end()) return known->second;
+    if (streams_[node] != kNoStream) return streams_[node];
     const std::optional<Home>& home = homes_[node];
     const bool is_due = places_[node].when == level_ && places_[node].space == space_;
     if (home && !(is_computed(node) && is_due)) {
@@ -272,13 +276,13 @@ class Scheduler {
       return streams_[node] =
                  is_usable ? stored : add_step({Step::kMove, 0, temporary(), {stored}});
     }
-    std::vector<int> operands;
-    for (size_t index = 0; index < nodes_[node].operands.size(); ++index)
-      operands.push_back(read(operand(node, index)));
+    std::vector<int> operands(nodes_[node].operands.size());
+    for (size_t index = 0; index < operands.size(); ++index)
+      operands[index] = read(operand(node, index));
     house_intermediate(node);
     const Step::Kind kind = nodes_[node].op == Op::kMap ? Step::kMap : Step::kMove;
     const int result = home ? stream_to(*home) : temporary();
-    return streams_[node] = add_step({kind, nodes_[node].primitive, result, operands});
+    return streams_[node] = add_step({kind, nodes_[node].primitive, result, std::move(operands)});
   }
 
   void add_fold(int node, int x) {
@@ -345,7 +349,7 @@ class Scheduler {
   Pass pass_;
   int level_ = 0;
   LoopSet space_ = 0;
-  std::map<int, int> streams_;
+  std::vector<int> streams_;  // Of each node.
 };
 
 }  // namespace

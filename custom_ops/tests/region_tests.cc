@@ -1,5 +1,5 @@
 // Fused regions: their values against plain loops, and their parser and planner against noise.
-#include "region/plan.h"
+#include "region/plan_cache.h"
 #include "tests/runner.h"
 
 namespace poolsmith::tests {
@@ -153,10 +153,30 @@ bool survives(const Runner& run, Chance& chance) {
   return ran && refused;
 }
 
+// It shares a plan only between equal calls, and past its limit drops the least recently used.
+bool caches(const Runner&, Chance& chance) {
+  const std::string negation = "version 1;input 0 1;neg 0;output 1 1";
+  const std::string magnitude = "version 1;input 0 1;abs 0;output 1 1";
+  region::PlanCache cache(64 << 10);
+  const auto plan_for = [&](const std::string& text, Sizes shape) {
+    return cache.plan_for(text, region::parse(text), {{DType::kFloat, shape, {}}});
+  };
+  const int64_t size = chance.between(2, 99);
+  const auto often = plan_for(negation, {size, 3});
+  const std::weak_ptr<const region::Plan> once = plan_for(negation, {3, size, 1});
+  bool holds = !once.expired() && once.lock() != often && plan_for(magnitude, {size, 3}) != often;
+  for (int64_t other = 100; other < 300; ++other) {
+    holds &= plan_for(negation, {other})->output_shapes()[0] == Sizes{other};
+    holds &= plan_for(negation, {size, 3}) == often;
+  }
+  return holds && once.expired();
+}
+
 const Test kTests[] = {
     {"region reductions", reduces, 40},
     {"region functions", maps, 100},
     {"region programs of noise", survives, 40},
+    {"region plan cache", caches, 2},
 };
 
 }  // namespace

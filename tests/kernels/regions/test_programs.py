@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -274,6 +275,20 @@ def test_one_session_serves_changing_shapes():
     for shape in [(2, 3), (5, 40), (2, 3), (4, 0), (7,)]:
         (total,) = run(opened, {"x0": np.ones(shape, np.float32)})
         np.testing.assert_array_equal(total, np.full((*shape[:-1], 1), shape[-1]))
+
+
+def test_threads_and_sessions_share_plans_while_shapes_change():
+    texts = [f"version 1;input 0 1;reduce_{name} 0 -1;output 1 1" for name in ("sum", "mean")]
+    sessions = [session_with(text) for text in 2 * texts]
+
+    def serve(seed):
+        rng = np.random.default_rng(seed)
+        for index, rows, length in rng.integers([0, 1, 1], [4, 4, 40], (200, 3)):
+            (got,) = run(sessions[index], {"x0": np.ones((rows, length), np.float32)})
+            np.testing.assert_array_equal(got, np.full((rows, 1), 1 if index % 2 else length))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(serve, range(4)))
 
 
 @pytest.mark.parametrize(
