@@ -65,7 +65,7 @@ else()
 endif()
 
 file(GLOB_RECURSE plan_sources CONFIGURE_DEPENDS plan/*.cc)
-file(GLOB region_sources CONFIGURE_DEPENDS region/*.cc)
+file(GLOB region_sources CONFIGURE_DEPENDS region/*.cc conv/*.cc)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 file(GLOB ort_sources CONFIGURE_DEPENDS ort/*.cc)
 

@@ -11,6 +11,7 @@ extern const Table<ArgmaxJob> kArgmaxTable;
 extern const Table<ReduceJob> kReduceTable;
 extern const Table<SimilarityJob> kSimilarityTable;
 extern const Table<region::Job> kRegionTable;
+extern const conv::Kernels kConvKernels;
 
 // The pool and reduce tables hand work to each other: runs up to this length are the pool table's.
 constexpr int64_t kMaxShortRun = kLanes<float> / 2;

@@ -54,6 +54,8 @@ struct CustomOp;
   X(230, KernelInfo_GetInputCount, OrtStatus*, const OrtKernelInfo*, size_t*)                      \
   X(231, KernelInfo_GetOutputCount, OrtStatus*, const OrtKernelInfo*, size_t*)                     \
   X(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*)           \
+  X(249, KernelInfoGetConstantInput_tensor, OrtStatus*, const OrtKernelInfo*, size_t, int*,        \
+    const OrtValue**)                                                                              \
   X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t),  \
     size_t, size_t, void*)
 

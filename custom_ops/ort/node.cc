@@ -24,6 +24,27 @@ int zero_point(const Tensor& tensor, const char* name) {
   refuse_type(tensor.type);
 }
 
+Tensor tensor_of(const Api& api, const OrtValue* value) {
+  OrtTensorTypeAndShapeInfo* info;
+  check(api, api.GetTensorTypeAndShape(value, &info));
+  const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
+      info, api.ReleaseTensorTypeAndShapeInfo);
+
+  Tensor tensor;
+  int type;
+  size_t rank;
+  void* data;
+  check(api, api.GetDimensionsCount(info, &rank));
+  if (rank > kMaxRank) throw Error("the rank is above the limit of " + std::to_string(kMaxRank));
+  check(api, api.GetDimensions(info, tensor.shape.sizes, rank));
+  check(api, api.GetTensorElementType(info, &type));
+  check(api, api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
+  tensor.shape.rank = rank;
+  tensor.type = static_cast<DType>(type);
+  tensor.data = data;
+  return tensor;
+}
+
 }  // namespace
 
 void check(const Api& api, OrtStatus* status) {
@@ -105,32 +126,18 @@ size_t Attributes::output_count() const {
   return count;
 }
 
+std::optional<Tensor> Attributes::constant_input(size_t index) const {
+  int is_constant = 0;
+  const OrtValue* value = nullptr;
+  check(api_, api_.KernelInfoGetConstantInput_tensor(info_, index, &is_constant, &value));
+  return is_constant ? std::optional(tensor_of(api_, value)) : std::nullopt;
+}
+
 Tensor Call::input(size_t index) const {
   const OrtValue* value = nullptr;
   check(api_, api_.KernelContext_GetInput(context_, index, &value));
   if (!value) throw Error("input " + std::to_string(index) + " is missing");
-  return tensor_of(value);
-}
-
-Tensor Call::tensor_of(const OrtValue* value) const {
-  OrtTensorTypeAndShapeInfo* info;
-  check(api_, api_.GetTensorTypeAndShape(value, &info));
-  const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
-      info, api_.ReleaseTensorTypeAndShapeInfo);
-
-  Tensor tensor;
-  int type;
-  size_t rank;
-  void* data;
-  check(api_, api_.GetDimensionsCount(info, &rank));
-  if (rank > kMaxRank) throw Error("the rank is above the limit of " + std::to_string(kMaxRank));
-  check(api_, api_.GetDimensions(info, tensor.shape.sizes, rank));
-  check(api_, api_.GetTensorElementType(info, &type));
-  check(api_, api_.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
-  tensor.shape.rank = rank;
-  tensor.type = static_cast<DType>(type);
-  tensor.data = data;
-  return tensor;
+  return tensor_of(api_, value);
 }
 
 float Call::scalar(size_t index, const char* name) const {
@@ -152,7 +159,7 @@ Output Call::output(size_t index, const Shape& shape) const {
 
 Output Call::output_of_type(size_t index, const Shape& shape, DType type) const {
   if (kernel_name_) return {type};
-  const Tensor tensor = tensor_of(allocate(index, shape));
+  const Tensor tensor = tensor_of(api_, allocate(index, shape));
   if (tensor.type != type)
     throw Error("output " + std::to_string(index) + " is declared with the wrong type");
   return {type, const_cast<void*>(tensor.data)};

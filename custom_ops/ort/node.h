@@ -14,6 +14,15 @@ namespace poolsmith::ort {
 // Throws if `status`, which the onnxruntime behind `api` returned, is a failure.
 void check(const Api& api, OrtStatus* status);
 
+struct Tensor : Input {
+  Shape shape;
+
+  template <class T>
+  const T* as() const {
+    return static_cast<const T*>(data);
+  }
+};
+
 // An attribute that is absent gives its default; one of another type is refused.
 class Attributes {
  public:
@@ -27,21 +36,14 @@ class Attributes {
 
   size_t input_count() const;
   size_t output_count() const;
+  // Its memory is ours to read only until the node is made.
+  std::optional<Tensor> constant_input(size_t index) const;
 
  private:
   void require_absent(const char* name, const char* expected) const;
 
   const Api& api_;
   const OrtKernelInfo* info_;
-};
-
-struct Tensor : Input {
-  Shape shape;
-
-  template <class T>
-  const T* as() const {
-    return static_cast<const T*>(data);
-  }
 };
 
 class Call {
@@ -69,15 +71,20 @@ class Call {
   template <class Job>
   void run(const Job& job) const {
     const Table<Job>& table = set_.table<Job>();
+    run(kernel_name_ ? table.kernel_name(job) : "",
+        [&](const Threads& pool) { table.run(job, pool); });
+  }
+
+  template <class Kernel>
+  void run(const char* name, const Kernel& kernel) const {
     if (kernel_name_) {
-      *kernel_name_ = std::string(set_.name) + "/" + table.kernel_name(job);
+      *kernel_name_ = std::string(set_.name) + "/" + name;
     } else {
-      table.run(job, threads());
+      kernel(threads());
     }
   }
 
  private:
-  Tensor tensor_of(const OrtValue* value) const;
   OrtValue* allocate(size_t index, const Shape& shape) const;
   Threads threads() const;
 

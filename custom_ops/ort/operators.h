@@ -47,6 +47,9 @@ Compute global_max_pool(const Attributes&, Form);
 Compute global_average_pool(const Attributes&, Form);
 Compute global_lp_pool(const Attributes&, Form);
 
+// convolutions.cc
+Compute convolution(const Attributes&, Form);
+
 // regions.cc
 Compute fused_region(const Attributes&, Form);
 

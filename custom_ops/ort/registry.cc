@@ -74,8 +74,9 @@ std::vector<Signature> all_signatures() {
   plain(native("ReduceLogSum"), numbers, reduction(ReduceKind::kLogSum));
   plain(native("ReduceLogSumExp"), numbers, reduction(ReduceKind::kLogSumExp));
   quantized("QuantizedReduceMean", reduction(ReduceKind::kMean));
-  // Each structure of region needs a name for its stock body, and we cannot see the model.
+  // Each structure of fused nodes needs a name for its stock body, and we cannot see the model.
   for (int slot = 0; slot < region::kSlots; ++slot) {
+    all.push_back({"Convolution" + std::to_string(slot), {kAnyTypes}, {kAnyTypes}, convolution});
     all.push_back({"Region" + std::to_string(slot), {kAnyTypes}, {kAnyTypes}, fused_region});
     all.back().works_in_place = true;
   }

@@ -15,7 +15,8 @@ std::vector<int64_t> sizes(const Attributes& attributes, const char* name) {
   return values;
 }
 
-// The least value is also the default.
+}  // namespace
+
 std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, size_t count,
                               int64_t least) {
   const std::vector<int64_t> values = attributes.integers(name);
@@ -27,8 +28,6 @@ std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, si
   for (int64_t value : values) require_window_value(name, value, least);
   return values;
 }
-
-}  // namespace
 
 void require_window_value(const char* name, int64_t value, int64_t least) {
   if (value >= least && value <= kMaxWindowValue) return;

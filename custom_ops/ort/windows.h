@@ -1,4 +1,4 @@
-// The windows of a pooling node: read from its attributes, then placed on each input.
+// The windows of a pool or a convolution: read from its attributes, then placed on each input.
 #pragma once
 
 #include "ort/node.h"
@@ -12,6 +12,8 @@ class Windows {
   // From output_size.
   static Windows adaptive(const Attributes& attributes);
 
+  const std::vector<Window>& each() const { return windows_; }
+
   // Sets `output` to the shape of the result.
   PoolGeometry place(const Shape& input, Shape& output) const;
 
@@ -20,6 +22,10 @@ class Windows {
   std::vector<int64_t> bins_;
   bool channels_last_ = false;
 };
+
+// An attribute with `count` values. The least value is also the default.
+std::vector<int64_t> per_axis(const Attributes& attributes, const char* name, size_t count,
+                              int64_t least);
 
 // Refuses a value outside [least, kMaxWindowValue].
 void require_window_value(const char* name, int64_t value, int64_t least);

@@ -10,6 +10,9 @@
 
 namespace poolsmith {
 
+namespace conv {
+struct Kernels;
+}
 namespace region {
 struct Job;
 }
@@ -49,6 +52,7 @@ using Tables = std::tuple<const Table<PoolJob>&, const Table<ArgmaxJob>&, const 
 struct InstructionSet {
   const char* name;
   Tables tables;
+  const conv::Kernels& convolution;
 
   template <class Job>
   const Table<Job>& table() const {

@@ -139,8 +139,8 @@ class Parser {
 
 }  // namespace
 
-Program parse(std::string_view text) {
-  const auto refuse = [](const std::string& problem) { refuse_attribute("program", problem); };
+Program parse(std::string_view text, const char* attribute) {
+  const auto refuse = [&](const std::string& problem) { refuse_attribute(attribute, problem); };
   if (text.size() > kMaxTextBytes) refuse("is over " + std::to_string(kMaxTextBytes) + " bytes");
   const std::string version = "version " + std::to_string(kVersion);
   if (take(text, ';') != version) {

@@ -47,6 +47,6 @@ struct Program {
 };
 
 // Throws Error for any text that is not a well-formed, well-typed program within the limits.
-Program parse(std::string_view text);
+Program parse(std::string_view text, const char* attribute = "program");
 
 }  // namespace poolsmith::region

@@ -29,22 +29,24 @@ void move_cells(region::Strip y, region::Strip x, region::Extent extent, const C
 // For an `x` whose rows lie side by side, and a `y` whose columns do.
 inline void move_transposed(region::Strip y, region::Strip x, region::Extent extent) {
   constexpr int L = kLanes<float>;
-  const auto left = [](int64_t count) { return static_cast<int>(std::min<int64_t>(count, L)); };
-  for (int64_t row = 0; row < extent.rows; row += L) {
-    for (int64_t column = 0; column < extent.columns; column += L) {
-      const Partial rows{left(extent.rows - row)}, columns{left(extent.columns - column)};
+  const auto holds = [](auto at, int i) POOLSMITH_INLINE_LAMBDA {
+    if constexpr (std::is_same_v<decltype(at), Partial>) return i < at.count;
+    return true;
+  };
+  sweep<L>(extent.rows, [&](int64_t row, auto rows) POOLSMITH_INLINE_LAMBDA {
+    sweep<L>(extent.columns, [&](int64_t column, auto columns) POOLSMITH_INLINE_LAMBDA {
       const float* from = static_cast<const float*>(x.data) + column * x.column_stride + row;
       float* to = static_cast<float*>(y.data) + row * y.row_stride + column;
       Vec<float> square[L];
       unroll<L>([&](int i) POOLSMITH_INLINE_LAMBDA {
-        square[i] = i < columns.count ? rows.load(from + i * x.column_stride) : Vec<float>{};
+        square[i] = holds(columns, i) ? rows.load(from + i * x.column_stride) : Vec<float>{};
       });
       transpose(square);
       unroll<L>([&](int i) POOLSMITH_INLINE_LAMBDA {
-        if (i < rows.count) columns.store(to + i * y.row_stride, square[i]);
+        if (holds(rows, i)) columns.store(to + i * y.row_stride, square[i]);
       });
-    }
-  }
+    });
+  });
 }
 
 inline void move_floats(const region::Strip& y, const region::Strip& x, region::Extent extent) {

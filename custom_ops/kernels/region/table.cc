@@ -1,4 +1,6 @@
 // The primitives of a fused region, compiled for one instruction set.
+#include "kernels/region/table.h"
+
 #include "kernels/region/fold_walks.h"
 #include "kernels/region/moves.h"
 #include "kernels/tables.h"
@@ -27,7 +29,7 @@ constexpr region::Kernels::Map kMapKernels[] = {POOLSMITH_MAPS(POOLSMITH_MAP)};
 constexpr region::Kernels::Fold kFoldKernels[] = {POOLSMITH_FOLDS(POOLSMITH_FOLD)};
 
 void run(const region::Job& job, const Threads& threads) {
-  job.plan.run({kMapKernels, kFoldKernels, move_tile}, job.tensors, threads);
+  job.plan.run(kRegionKernels, job.tensors, threads);
 }
 
 constexpr Row<region::Job> kRegionRows[] = {
@@ -37,6 +39,7 @@ constexpr Row<region::Job> kRegionRows[] = {
 
 }  // namespace
 
+constexpr region::Kernels kRegionKernels{kMapKernels, kFoldKernels, move_tile};
 constexpr Table<region::Job> kRegionTable{kRegionRows};
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -1,0 +1,98 @@
+#include "conv/bands.h"
+
+#include <algorithm>
+
+namespace poolsmith::conv {
+namespace {
+
+// In lines: the cells of a band's slab fit in L1, and the spectra of a block in L2.
+constexpr int64_t kBandLines = 512, kBlockLines = 6 << 10;
+// Weights beyond L2 are worth more tiles for each pass over them, though the spectra spill too.
+constexpr int64_t kCachedWeightLines = 10 << 10, kLargeBlockLines = 96 << 10;
+constexpr int64_t kLeastTiles = 12, kMostTiles = 64;
+
+int64_t tiles_per_block(const Filter& filter) {
+  const int64_t lines =
+      volume(filter.scheme.points) * (filter.slabs_read() + filter.channels.out_slabs());
+  const bool is_cached = filter.lines_per_group() <= kCachedWeightLines;
+  return std::clamp((is_cached ? kBlockLines : kLargeBlockLines) / lines, kLeastTiles, kMostTiles);
+}
+
+// Where the tiles along an axis start.
+std::vector<int64_t> origins(const Axis& axis, int64_t tile) {
+  std::vector<int64_t> all;
+  for (int64_t run = 0; run < axis.out; run += tile * axis.dilation) {
+    for (int64_t at = run; at < std::min(axis.out, run + axis.dilation); ++at) all.push_back(at);
+  }
+  return all;
+}
+
+}  // namespace
+
+std::vector<Band> all_bands(const Job& job, const Filter& filter) {
+  const Scheme& scheme = filter.scheme;
+  const Axis& width = job.axes[kWidth];
+  const int64_t tile = scheme.tile[kWidth], span = tile * width.dilation;
+  const int64_t lines =
+      scheme.points[0] * scheme.points[1] * tile * (filter.is_folded() ? 1 : width.stride);
+  const int64_t most = std::clamp<int64_t>(kBandLines / lines, 4, tiles_per_block(filter));
+  const int64_t runs = ceil_div(width.out, span), lanes = std::min(width.dilation, width.out);
+  const int64_t length = even_piece(lanes, most), count = even_piece(runs, most / length);
+
+  std::vector<Band> row;
+  for (int64_t run = 0; run < runs; run += count) {
+    for (int64_t lane = 0; lane < lanes && run * span + lane < width.out; lane += length) {
+      row.push_back({0,
+                     0,
+                     {0, 0, run * span + lane},
+                     std::min(count, runs - run),
+                     std::min(length, lanes - lane)});
+    }
+  }
+  const std::vector<int64_t> planes = origins(job.axes[0], scheme.tile[0]),
+                             rows = origins(job.axes[1], scheme.tile[1]);
+  std::vector<Band> bands;
+  for_each_index({filter.channels.groups, job.batch, 1}, [&](const Index& image) {
+    for (int64_t z : planes) {
+      for (int64_t y : rows) {
+        for (const Band& band : row)
+          bands.push_back(
+              {image[0], image[1], {z, y, band.origin[kWidth]}, band.runs, band.length});
+      }
+    }
+  });
+  return bands;
+}
+
+std::vector<Block> blocks_of(const std::vector<Band>& bands, const Filter& filter) {
+  int64_t total = 0;
+  for (const Band& band : bands) total += band.tiles();
+  const int64_t size = even_piece(ceil_div(total, filter.channels.groups), tiles_per_block(filter));
+  std::vector<Block> blocks;
+  for (const Band& band : bands) {
+    // A block may run over by half a band, or the last one would be left with a few tiles.
+    if (blocks.empty() || blocks.back().begin->group != band.group ||
+        blocks.back().tiles + band.tiles() / 2 > size) {
+      blocks.push_back({&band, &band, 0});
+    }
+    ++blocks.back().end;
+    blocks.back().tiles += band.tiles();
+  }
+  return blocks;
+}
+
+void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,
+                      const Band& band, int64_t tile) {
+  Index origin = band.origin, inside;
+  origin[kWidth] +=
+      tile / band.length * scheme.tile[kWidth] * job.axes[kWidth].dilation + tile % band.length;
+  for (int i = 0; i < kAxes; ++i)
+    inside[i] =
+        std::min(scheme.tile[i], ceil_div(job.axes[i].out - origin[i], job.axes[i].dilation));
+  for_each_index({inside[0], inside[1], 1}, [&](Index at) {
+    for (int i = 0; i < kAxes; ++i) at[i] = origin[i] + at[i] * job.axes[i].dilation;
+    bands.push_back({band.group, band.batch, at, inside[kWidth], 1});
+  });
+}
+
+}  // namespace poolsmith::conv

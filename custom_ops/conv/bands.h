@@ -1,0 +1,22 @@
+// The cut of a convolution's output into bands, and of the bands into blocks.
+#pragma once
+
+#include "conv/job.h"
+
+namespace poolsmith::conv {
+
+// Bands of one group, whose tiles share each pass over the weights.
+struct Block {
+  const Band *begin, *end;
+  int64_t tiles;
+};
+
+std::vector<Band> all_bands(const Job& job, const Filter& filter);
+
+std::vector<Block> blocks_of(const std::vector<Band>& bands, const Filter& filter);
+
+// The results of one tile of a band, as bands for the direct scheme.
+void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,
+                      const Band& band, int64_t tile);
+
+}  // namespace poolsmith::conv

@@ -1,0 +1,82 @@
+// The matrix product at one point of a convolution, a register tile at a time.
+#pragma once
+
+#include "conv/kernels.h"
+#include "simd/memory.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+
+constexpr int kLineVectors = conv::kSlab / kLanes<float>;
+
+// Three quarters of the registers hold sums. The rest hold a row of weights, and one cell.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kSumRegisters = 24;
+#else
+constexpr int kSumRegisters = 12;
+#endif
+constexpr int kPanel = std::max(1, kSumRegisters / 6 / kLineVectors);
+constexpr int kMostRows = kSumRegisters / (kPanel * kLineVectors);
+
+// For each channel, `ahead` moves on by `pace` bytes.
+template <int kRows, int kSlabs>
+void multiply_rows(const conv::Product& product, int64_t first, const char* ahead, int64_t pace) {
+  constexpr int L = kLanes<float>, kColumns = kSlabs * kLineVectors;
+  const int64_t tiles = product.tiles;
+  const auto each_sum = [](const auto& body) POOLSMITH_INLINE_LAMBDA {
+    unroll<kRows * kColumns>([&](int i)
+                                 POOLSMITH_INLINE_LAMBDA { body(i / kColumns, i % kColumns); });
+  };
+  Vec<float> sums[kRows][kColumns];
+  each_sum([&](int row, int column) POOLSMITH_INLINE_LAMBDA { sums[row][column] = Vec<float>{}; });
+
+  const float* weights = product.weights->channels;
+  for (const conv::Segment* segment = product.begin; segment != product.end; ++segment) {
+    const float* cell = product.cells[segment->slab * tiles + first].channels;
+    const float* const end = cell + segment->channels;
+    do {
+      prefetch<Cache::kL2>(ahead, (kSlabs + 1) / 2 * kCacheLine);
+      ahead += pace;
+      each_sum([&](int row, int column) POOLSMITH_INLINE_LAMBDA {
+        sums[row][column] += Whole::load(weights + column * L) * cell[row * conv::kSlab];
+      });
+      weights += kColumns * L;
+    } while (++cell != end);
+  }
+
+  conv::Line* const lines = product.sums + first;
+  const auto place = [&](int row, int column) POOLSMITH_INLINE_LAMBDA {
+    return lines[column / kLineVectors * tiles + row].channels + column % kLineVectors * L;
+  };
+  if (product.adds) {
+    each_sum([&](int row, int column)
+                 POOLSMITH_INLINE_LAMBDA { sums[row][column] += Whole::load(place(row, column)); });
+  }
+  each_sum([&](int row, int column)
+               POOLSMITH_INLINE_LAMBDA { Whole::store(place(row, column), sums[row][column]); });
+}
+
+template <int... I>
+constexpr auto register_tiles(std::integer_sequence<int, I...>) {
+  return std::array{multiply_rows<I / kPanel + 1, I % kPanel + 1>...};
+}
+
+// The weights stay in L1 for all rows. Each group of rows fetches its share of the next weights, so
+// that they stream from memory evenly.
+inline void multiply(const conv::Product& product) {
+  static constexpr auto kTiles =
+      register_tiles(std::make_integer_sequence<int, kMostRows * kPanel>{});
+  int channels = 0;
+  for (const conv::Segment* each = product.begin; each != product.end; ++each)
+    channels += each->channels;
+  const int tiles = product.tiles, groups = ceil_div(tiles, kMostRows);
+  const int pace = product.slabs * int{kCacheLine} / groups;
+  const char* ahead = reinterpret_cast<const char*>(product.weights + channels * product.slabs);
+  const int least = tiles / groups, longer = tiles % groups;
+  for (int group = 0, first = 0; group < groups; ++group, ahead += pace * channels) {
+    const int rows = least + (group < longer);
+    kTiles[(rows - 1) * kPanel + product.slabs - 1](product, first, ahead, pace);
+    first += rows;
+  }
+}
+
+}  // namespace poolsmith::POOLSMITH_TARGET
