@@ -22,7 +22,7 @@ from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.timing import Race
 from poolsmith.runtime.wording import milliseconds
 
-RIVALS = ("no library", "onnxslim", "ORT transformers", "ours on that", "OpenVINO")
+RIVALS = ("no library", "onnxslim", "ORT transformers", "ours on that", "OpenVINO", "ncnn")
 HEADER = ("model", "source", "speed-up (95%)", "written as", *RIVALS, "optimize took")
 LEAST_SECONDS, MOST_SECONDS = 6, 60
 LEAST_TRIALS, MOST_TRIALS = 3, 16

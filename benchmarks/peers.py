@@ -2,17 +2,21 @@
 
 import logging
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from poolsmith import optimize
 from poolsmith.graph import load_model, to_proto
 from poolsmith.optimizer.workload import Workload
+from poolsmith.runtime.sessions import open_session, run
 from poolsmith.runtime.timing import Contender
+from poolsmith.specs import Array
 
 
 def contenders(path: Path, scratch: Path, workload: Workload) -> dict[str, Contender]:
@@ -36,6 +40,8 @@ def contenders(path: Path, scratch: Path, workload: Workload) -> dict[str, Conte
             enter("ours on that", ours.model)
     with _attempt(path, "OpenVINO"):
         found["OpenVINO"] = _openvino(path, workload)
+    with _attempt(path, "ncnn"):
+        found["ncnn"] = _ncnn(path, scratch, workload)
     return found
 
 
@@ -79,3 +85,32 @@ def _openvino(path: Path, workload: Workload) -> Contender:
         return lambda: request.infer(dict(workload.feed), share_inputs=True, share_outputs=True)
 
     return start
+
+
+def _ncnn(path: Path, scratch: Path, workload: Workload) -> Contender:
+    """In float32, as pnnx converts it. That can lose nodes, so the result is checked."""
+    import ncnn
+
+    source = load_model(path)
+    onnx.save(to_proto(source), scratch / "peer.onnx")
+    (x,) = workload.feed.values()
+    shape = str(list(x.shape)).replace(" ", "")
+    converting = ["pnnx", "peer.onnx", f"inputshape={shape}", "fp16=0"]
+    subprocess.run(converting, cwd=scratch, check=True, capture_output=True, timeout=300)
+    net = ncnn.Net()
+    net.opt.num_threads = workload.threads
+    for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(net.opt, f"use_{option}", False)
+    if net.load_param(str(scratch / "peer.ncnn.param")) or net.load_model(
+        str(scratch / "peer.ncnn.bin")
+    ):
+        raise ValueError("it does not load the converted model")
+
+    def infer() -> Array:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(x[0]).clone())
+            return np.array(extractor.extract("out0")[1])
+
+    expected = run(open_session(source), workload.feed)[0].ravel()
+    np.testing.assert_allclose(infer().ravel(), expected, atol=1e-2 * np.abs(expected).max())
+    return lambda: infer

@@ -10,6 +10,7 @@ from platform import machine
 from benchmarks.operators import contestants
 from benchmarks.operators.cases import Case
 from benchmarks.operators.cliffs import cliff_table
+from benchmarks.operators.convolutions import draw_convolutions
 from benchmarks.operators.race import Seconds, race
 from benchmarks.operators.regions import REGION_CASES
 from benchmarks.operators.report import Results, case_table, draw_chart
@@ -55,6 +56,7 @@ def main() -> None:
     suites: dict[str, Sequence[Case]] = {file.name: Case.load(file) for file in options.files}
     if options.files == shipped:
         suites |= {"drawn": draw_cases(options.seed, options.count), "regions": REGION_CASES}
+        suites["convolutions"] = draw_convolutions(options.seed, options.count // 2)
     alone: dict[str, Results] = {}
     for title, suite in suites.items():
         cases = [case for case in suite if options.only in f"{title} {case.name}"]
