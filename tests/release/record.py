@@ -18,9 +18,10 @@ import onnx_ir as ir
 import poolsmith
 from poolsmith.graph import load_model, save_model
 from poolsmith.operators import DOMAIN, OPERATORS, has_kernel, layout_attributes
+from poolsmith.rewrite import apply_rewrites, find_sites
 from poolsmith.rewrite.engine.functions import add_bodies
 from poolsmith.runtime.sessions import open_session
-from tests.rewrite.checking import feeds_for, run
+from tests.rewrite.checking import build, feeds_for, run
 from tests.rewrite.regions.test_lowering import CALLS, calling
 
 WRITTEN = Path(__file__).parent / "written"
@@ -148,6 +149,23 @@ def converted_regions():
     return load_model(poolsmith.convert(source)), feed, {y.name: answer for y, answer in answers}
 
 
+def converted_convolutions():
+    """Each attribute of the convolution, with the source model's answers."""
+    body = """a = LeakyRelu(x) p = Pad<mode = "reflect">(a, pads) c = Conv(p, w, b) r = Add(c, x)
+        y = Relu(r) z = Conv<auto_pad = "SAME_UPPER", strides = [2], group = 2>(line, v)
+        g = Conv<group = 2, dilations = [2], pads = [2, 4]>(line, v)"""
+    rng = np.random.default_rng(0)
+    shapes = {"w": (32, 32, 3, 3), "v": (32, 32, 7), "b": (32,)}
+    weights = {name: rng.integers(-2, 3, shape) / 64 for name, shape in shapes.items()}
+    inputs = "float[1, 32, H, W] x, float[1, 64, S] line"
+    source = build(inputs, body, outputs="y z g", pads=[0, 0, 1, 1] * 2, **weights)
+    source = onnx.shape_inference.infer_shapes(source)
+    feed = feeds_for(source) | {"line": rng.standard_normal((1, 64, 40), np.float32)}
+    loaded = load_model(source)
+    rewrites = [r for site in find_sites(loaded) for r in site.rewrites if r.rule == "convolution"]
+    return apply_rewrites(loaded, rewrites), feed, dict(zip("yzg", run(source, feed), strict=True))
+
+
 def main(stem=None):
     folder = WRITTEN / poolsmith.__version__
     folder.mkdir(parents=True, exist_ok=True)
@@ -158,6 +176,7 @@ def main(stem=None):
         if operators
     }
     recordings[f"{stem}_regions" if stem else "regions"] = converted_regions()
+    recordings["convolutions"] = converted_convolutions()
     if not stem:
         recordings["ssim"] = optimized_ssim()
     for name, (model, feed, expected) in recordings.items():

@@ -9,20 +9,21 @@ import onnx_ir as ir
 from poolsmith.graph.traversal import DOMAIN, nodes_in
 from poolsmith.specs.onnx import GLOBAL_POOLS, POOLS, REDUCTIONS
 
-REGION = "Region"
-REGION_SLOTS = tuple(f"{REGION}{slot}" for slot in range(64))
-"""Each structure of fused region needs a name for its stock body, and the library has to register
-its names before it can see the model."""
+CONVOLUTION, REGION = "Convolution", "Region"
+SLOTS = {f"{name}{slot}": name for name in (CONVOLUTION, REGION) for slot in range(64)}
+"""Each `op_type` whose stock body is some of the source's nodes, with its operator. Each structure
+of those needs a name, and the library has to register its names before it can see the model."""
+REGION_SLOTS = tuple(slot for slot, name in SLOTS.items() if name == REGION)
 
 _PREFIX = "Native"
 _QLINEAR_POOLS = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _STOCK_NAMES = frozenset({*POOLS, *GLOBAL_POOLS, *REDUCTIONS, *_QLINEAR_POOLS, "LRN"})
 
 
-def free_slots(model: ir.Model) -> list[str]:
+def free_slots(model: ir.Model, operator: str) -> list[str]:
     taken = {node.op_type for node in nodes_in(model.graph) if node.domain == DOMAIN}
     taken |= {name for domain, name, _ in model.functions if domain == DOMAIN}
-    return [slot for slot in REGION_SLOTS if slot not in taken]
+    return [slot for slot, name in SLOTS.items() if name == operator and slot not in taken]
 
 
 def written_name(operator: str) -> str:
@@ -32,7 +33,7 @@ def written_name(operator: str) -> str:
 
 def operator_name(op_type: str) -> str:
     """What reports and plans call the operator behind an `op_type` of our domain."""
-    if op_type in REGION_SLOTS:
-        return REGION
+    if op_type in SLOTS:
+        return SLOTS[op_type]
     bare = op_type.removeprefix(_PREFIX)
     return bare if bare in _STOCK_NAMES else op_type

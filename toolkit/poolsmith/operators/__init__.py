@@ -11,7 +11,7 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of
-from poolsmith.graph.native_names import REGION_SLOTS, operator_name, written_name
+from poolsmith.graph.native_names import REGION_SLOTS, SLOTS, operator_name, written_name
 from poolsmith.graph.traversal import DOMAIN
 from poolsmith.operators.calls import align_attributes
 from poolsmith.operators.definition import DOMAIN_VERSION, Operator
@@ -26,7 +26,7 @@ OPERATORS = {
 }
 """By the name that reports and plans use. An operator's own `name` is its nodes' `op_type`."""
 
-_OP_TYPES = frozenset({*map(written_name, OPERATORS), *REGION_SLOTS})
+_OP_TYPES = frozenset({*map(written_name, OPERATORS), *SLOTS})
 
 
 def has_kernel(call: ir.Node | ir.Function) -> bool:
@@ -40,7 +40,7 @@ def has_kernel(call: ir.Node | ir.Function) -> bool:
 
 
 def operator_of(node: ir.Node) -> Operator | None:
-    """What a node computes, if it has a kernel."""
+    """What a node computes, if it has a kernel. Only its stock body defines a convolution."""
     if not has_kernel(node):
         return None
     return operator_named(node.op_type, attributes_of(node), len(node.inputs))

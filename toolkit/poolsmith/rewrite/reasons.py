@@ -56,7 +56,13 @@ class Reason(StrEnum):
     EXPONENT = "an exponent is not a single float32 number"
     LRN_WINDOW = "the window is not a centred run of channels"
     NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
-    NO_SLOT = "the model has more than 64 kinds of region, and this is among the smallest"
+    NO_SLOT = "the model has over 64 kinds of region or of convolution, and this is a small one"
+    WEIGHTS_NOT_CONSTANT = "its weights are not a constant of its own graph"
+    INVALID_CONVOLUTION = "its attributes, weights, bias and input do not fit together"
+    LARGE_WINDOW = "it has over 64 taps on an axis, a stride over 2, or a stride and a dilation"
+    FEW_CHANNELS = "it has fewer than 3 output channels in a group"
+    FEW_PRODUCTS = "at its size, the transforms would cost more than the multiplications they save"
+    QUANTIZED_CONVOLUTION = "its result is quantised, so onnxruntime may run it in 8 bits"
     TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
 
 

@@ -30,7 +30,7 @@ from poolsmith.rewrite.engine.results import FilePath, Result, file_for
 from poolsmith.rewrite.engine.site_search import sites_in
 from poolsmith.rewrite.engine.sites import Rewrite, Site, default_rewrites
 from poolsmith.rewrite.engine.skips import Patterns, Skips
-from poolsmith.rewrite.engine.value_info import restore_region_types
+from poolsmith.rewrite.engine.value_info import restore_output_types
 from poolsmith.rewrite.rules import RULES
 from poolsmith.runtime.wording import counted
 
@@ -90,7 +90,7 @@ def convert_source(
     else:
         plan = plan if isinstance(plan, Plan) else Plan.load(plan)
         conversion = _by_plan(source, plan, given, skips)
-    if restored := restore_region_types(graph := conversion.result.graph):
+    if restored := restore_output_types(graph := conversion.result.graph):
         change = f"restored the types of {counted(restored, 'value')}"
         conversion = replace(
             conversion, result=Result(graph), changes=(*conversion.changes, change)

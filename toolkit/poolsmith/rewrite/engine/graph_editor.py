@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import copy_model
-from poolsmith.graph.native_names import REGION, free_slots, written_name
+from poolsmith.graph.native_names import CONVOLUTION, REGION, free_slots, written_name
 from poolsmith.graph.traversal import graphs_in, nodes_in, opset_of
 from poolsmith.operators import OPERATORS
 from poolsmith.rewrite.engine.functions import add_bodies, add_function
 from poolsmith.rewrite.engine.sites import Rewrite, without_overlaps
 from poolsmith.rewrite.engine.value_info import Declarations
-from poolsmith.rewrite.patches import Call, Operand, Output, OwnBody, parts_of, stock
+from poolsmith.rewrite.patches import Call, Operand, Output, parts_of, stock
 
 
 def apply_rewrites(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
@@ -56,14 +56,13 @@ def apply_in_place(
 
 def _add_own_bodies(model: ir.Model, rewrites: Iterable[Rewrite]) -> dict[Hashable, str]:
     """Copies them while their nodes are intact. Returns the name that each structure got."""
-    bodies: dict[Hashable, OwnBody] = {}
-    for rewrite in (rewrite for rewrite in rewrites if rewrite.operator == REGION):
-        for part in parts_of(rewrite.patch.values()):
-            if isinstance(part, Call) and part.body:
-                bodies.setdefault(part.body.structure, part.body)
-    slots = dict(zip(bodies, free_slots(model) if bodies else (), strict=False))
-    for structure, body in bodies.items():
-        add_function(model, body.function(slots[structure], opset_of(model)))
+    slots: dict[Hashable, str] = {}
+    free = cache(lambda operator: iter(free_slots(model, operator)))
+    for rewrite in (rewrite for rewrite in rewrites if rewrite.operator in (CONVOLUTION, REGION)):
+        for call in parts_of(rewrite.patch.values()):
+            if isinstance(call, Call) and call.body and call.body.structure not in slots:
+                slots[call.body.structure] = name = next(free(call.op_type))
+                add_function(model, call.body.function(name, opset_of(model)))
     return slots
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from poolsmith.graph.native_names import operator_name
+from poolsmith.graph.native_names import CONVOLUTION, operator_name
 from poolsmith.graph.shapes.symbols import in_declared_symbols
 from poolsmith.graph.traversal import operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
@@ -126,7 +126,12 @@ def without_overlaps(rewrites: Iterable[Rewrite]) -> list[Rewrite]:
 
 
 def default_rewrites(sites: Iterable[Site]) -> list[Rewrite]:
-    """What `convert` applies: each site's best guess that fits, larger patterns choosing first."""
+    """What `convert` applies: each site's best guess that fits, larger patterns choosing first.
+
+    Convolutions go before all: they share nodes only with regions that they leave no use for.
+    """
     offers = [[rewrite for rewrite in site.rewrites if rewrite.by_default] for site in sites]
-    ranked = sorted(filter(None, offers), key=lambda offer: -len(offer[0].replaces))
+    ranked = sorted(
+        filter(None, offers), key=lambda o: (o[0].operator != CONVOLUTION, -len(o[0].replaces))
+    )
     return without_overlaps(rewrite for offer in ranked for rewrite in offer)

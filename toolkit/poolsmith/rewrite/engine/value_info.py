@@ -12,7 +12,7 @@ from itertools import product
 import onnx_ir as ir
 
 from poolsmith.graph import all_nodes
-from poolsmith.graph.native_names import REGION, REGION_SLOTS
+from poolsmith.graph.native_names import REGION, SLOTS
 from poolsmith.graph.shapes.inference import without_weights
 from poolsmith.graph.shapes.symbols import name_of_size
 from poolsmith.operators import DOMAIN
@@ -90,17 +90,21 @@ class Declarations:
         return zlib.crc32(b"".join(part.SerializeToString() for part in parts))
 
 
-def restore_region_types(model: ir.Model) -> int:
-    """Returns how many were missing. onnxruntime cannot load a region's kernel without them."""
-    regions = (n for n in all_nodes(model) if n.domain == DOMAIN and n.op_type in REGION_SLOTS)
+def restore_output_types(model: ir.Model) -> int:
+    """Returns how many were missing. onnxruntime cannot load a fused node's kernel without them."""
     restored = 0
-    for node in regions:
+    for node in (n for n in all_nodes(model) if n.domain == DOMAIN and n.op_type in SLOTS):
         if any(y.type is None for y in node.outputs):
-            program = Program.parse(node.attributes.get_string("program", ""))
-            for y, dtype in zip(node.outputs, program.output_types, strict=False):
+            for y, dtype in zip(node.outputs, _output_types(node), strict=False):
                 restored += y.type is None
                 y.dtype = dtype
     return restored
+
+
+def _output_types(node: ir.Node) -> Sequence[ir.DataType]:
+    if SLOTS[node.op_type] == REGION:
+        return Program.parse(node.attributes.get_string("program", "")).output_types
+    return [ir.DataType.FLOAT]
 
 
 def _is_foreign(value: ir.Value) -> bool:

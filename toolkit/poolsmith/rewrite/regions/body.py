@@ -1,28 +1,39 @@
-"""A region's stock body: the source's own nodes, which onnxruntime then fuses as it always did."""
+"""The stock body of fused nodes: the source's own, which onnxruntime optimises as it always did."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import onnx_ir as ir
 
+from poolsmith.graph.native_names import CONVOLUTION, REGION, free_slots
 from poolsmith.graph.traversal import DOMAIN
-from poolsmith.rewrite.regions.growth import Region
+
+_CONV_ATTRIBUTES = ("kernel_shape", "strides", "dilations", "pads", "auto_pad", "group")
+_KERNEL_ATTRIBUTES = {
+    REGION: ("program",),
+    CONVOLUTION: (*_CONV_ATTRIBUTES, "pad_mode", "tile_shape", "tile_taps", "prologue", "epilogue"),
+}
+"""The body reads none of them, but a function must declare all that its calls have."""
 
 
 @dataclass(frozen=True)
-class RegionBody:
-    region: Region
+class SourceBody:
+    operator: str
+    nodes: tuple[ir.Node, ...]
+    inputs: tuple[ir.Value, ...]
+    """A value may come twice."""
+    outputs: tuple[ir.Value, ...]
 
     @property
     def output_count(self) -> int:
-        return len(self.region.outputs)
+        return len(self.outputs)
 
     @cached_property
     def structure(self) -> Hashable:
-        """Equal for regions that can share a function. Constants are inputs, so most layers can."""
-        region = self.region
-        values = (*region.inputs, *(value for node in region.nodes for value in node.outputs))
+        """Equal for bodies that can share a function. Constants are inputs, so most layers can."""
+        values = (*self.inputs, *(value for node in self.nodes for value in node.outputs))
         numbers: dict[ir.Value | None, int] = {v: i for i, v in enumerate(values) if v.name}
         wiring = tuple(
             (
@@ -30,15 +41,14 @@ class RegionBody:
                 _attribute_bytes(node),
                 *map(numbers.get, (*node.inputs, *node.outputs)),
             )
-            for node in region.nodes
+            for node in self.nodes
         )
-        return wiring, tuple(map(numbers.get, region.outputs))
+        return self.operator, len(self.inputs), wiring, tuple(map(numbers.get, self.outputs))
 
     def function(self, name: str, opset: int) -> ir.Function:
-        region = self.region
-        twins = {value: ir.Value(name=f"x{index}") for index, value in enumerate(region.inputs)}
-        inputs, nodes = list(twins.values()), []
-        for node in region.nodes:
+        inputs = [ir.Value(name=f"x{index}") for index in range(len(self.inputs))]
+        twins, nodes = dict(zip(self.inputs, inputs, strict=True)), []
+        for node in self.nodes:
             for value in node.outputs:
                 twins[value] = ir.Value(name=f"t{len(twins)}" if value.name else "")
             twin = ir.Node(
@@ -50,10 +60,21 @@ class RegionBody:
             )
             nodes.append(twin)
         imports = {"": opset} | {node.domain: 1 for node in nodes if node.domain}
-        outputs = [twins[value] for value in region.outputs]
+        outputs = [twins[value] for value in self.outputs]
         graph = ir.Graph(inputs, outputs, nodes=nodes, opset_imports=imports)
-        program = ir.Attr("program", ir.AttributeType.UNDEFINED, None)
-        return ir.Function(DOMAIN, name, graph=graph, attributes=[program])
+        names = _KERNEL_ATTRIBUTES[self.operator]
+        declared = [ir.Attr(each, ir.AttributeType.UNDEFINED, None) for each in names]
+        return ir.Function(DOMAIN, name, graph=graph, attributes=declared)
+
+
+def with_a_slot(model: ir.Model, bodies: Mapping[ir.Node, SourceBody]) -> dict[ir.Node, SourceBody]:
+    """Of one operator's bodies, those whose structures cover the most nodes."""
+    covered: Counter[Hashable] = Counter()
+    for body in bodies.values():
+        covered[body.structure] += len(body.nodes)
+    slots = free_slots(model, next(iter(bodies.values())).operator) if bodies else []
+    kept = dict(covered.most_common(len(slots)))
+    return {node: body for node, body in bodies.items() if body.structure in kept}
 
 
 def _attributes(node: ir.Node) -> list[ir.Attr]:

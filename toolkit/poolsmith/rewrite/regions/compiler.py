@@ -37,8 +37,10 @@ def compile_region(
     nodes: Sequence[ir.Node],
     inputs: Sequence[ir.Value],
     outputs: Sequence[ir.Value],
+    given: Mapping[ir.Value, Term] | None = None,
 ) -> Program:
-    terms: dict[ir.Value, Term] = {}
+    """`given` has the terms of values that are not simply read from an input."""
+    terms = dict(given or {})
 
     def type_of(value: ir.Value) -> int:
         return int(value.dtype or 0)

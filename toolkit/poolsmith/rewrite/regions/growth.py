@@ -48,8 +48,12 @@ class Region:
         return next((node for node in computing if op_of(node) in REDUCTIONS), computing[-1])
 
 
-def grow_regions(analysis: GraphAnalysis) -> Iterator[Region]:
-    left_out = analysis.claimed | absorbed_by_runtime(analysis)
+def regions_by_anchor(analysis: GraphAnalysis) -> dict[ir.Node, Region]:
+    return {region.anchor: region for region in _grow(analysis)}
+
+
+def _grow(analysis: GraphAnalysis) -> Iterator[Region]:
+    left_out = analysis.claimed | analysis.once(absorbed_by_runtime)
     fusable: set[ir.Node] = set()
     levels: dict[ir.Node, int] = {}
     by_level = defaultdict(list)

@@ -3,6 +3,7 @@
 from poolsmith.rewrite.rules.native import (
     adaptive_average,
     channels_last,
+    convolution,
     dilate_mask,
     fold_pad,
     lrn,
@@ -46,6 +47,7 @@ RULES = (
     qlinear.RULE,
     plain.RULE,
     region.RULE,
+    convolution.RULE,
 )
 
 RESPELLINGS = (
