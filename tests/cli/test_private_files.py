@@ -49,6 +49,9 @@ def modes_after(command):
         (f"{VERIFY} --save-repro out", "weights.bin", 4),
         (f"{VERIFY} --save-repro out", "b.onnx", 4),
         (f"{VERIFY} --save-repro out", "x.npz", 4),
+        ("convert m.onnx -o out/m.onnx", "weights.bin", 2),
+        ("convert m.onnx -o out/m.onnx --to stock", "m.onnx", 2),
+        ("convert m.onnx -o out/m.onnxtxt", "weights.bin", 1),
         ("layer layer.json -o out/m.onnx", "layer.json", 1),
     ],
 )
@@ -67,3 +70,17 @@ def test_a_result_that_is_saved_later_is_private_too():
     Path("m.onnx").chmod(0o640)
     poolsmith.optimize("m.onnx", budget=0.2, threads=1).save("out/m.onnx")
     assert [stat.S_IMODE(path.stat().st_mode) for path in Path("out").iterdir()] == [0o640] * 2
+
+
+@pytest.mark.parametrize(("old", "source"), [(0o644, 0o600), (0o600, 0o644)])
+def test_an_output_is_no_more_readable_than_the_one_that_it_replaces_either(old, source):
+    Path("out/m.onnx").touch(old)
+    Path("weights.bin").chmod(source)
+    assert list(modes_after("convert m.onnx -o out/m.onnx").values()) == [0o600] * 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to any group")
+def test_what_one_group_may_read_is_not_given_to_another():
+    os.chown("weights.bin", -1, os.getegid() + 1)
+    Path("weights.bin").chmod(0o640)
+    assert list(modes_after("convert m.onnx -o out/m.onnx").values()) == [0o600] * 2

@@ -107,6 +107,14 @@ def test_an_output_keeps_its_description_through_a_region_and_back():
         assert written.graph.quantization_annotation == model.graph.quantization_annotation
 
 
+def test_a_file_in_which_nothing_changed_keeps_its_bytes(tmp_path):
+    text = """# A comment.
+        <ir_version: 9, opset_import: ["": 18]> g (float x) => (float y) { y = Tan(x) }"""
+    (path := tmp_path / "m.onnxtxt").write_text(text)
+    poolsmith.convert(path, output=path)
+    assert path.read_text() == text
+
+
 def test_the_external_weights_of_training_move_with_the_model(tmp_path):
     model = with_training()
     rate = model.training_info[0].algorithm.initializer[0]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import onnx
@@ -84,7 +85,7 @@ def convert_source(
         raise PoolsmithError("`convert` runs a pass only for a --plan: `optimize` checks it first")
     given = load_passes(passes)
     reads = [plan, *(each.file for each in given)]
-    require_safe_outputs(models=[source], reads=reads, output=file_for(output))
+    sources = require_safe_outputs(models=[source], reads=reads, output=file_for(output))
     if plan is None:
         conversion = _by_default(source, to, skips)
     else:
@@ -96,7 +97,10 @@ def convert_source(
             conversion, result=Result(graph), changes=(*conversion.changes, change)
         )
     if output is not None:
-        conversion.result.save(output)
+        result = conversion.result
+        if not conversion.changes and _is_in_place(source, output):
+            result = Result.unchanged(result.graph, source)  # A text file keeps its comments.
+        replace(result, sources=sources).save(output)
     return conversion
 
 
@@ -105,6 +109,12 @@ def convert_graph(model: ir.Model, to: Target = "native") -> ir.Model:
     copy = copy_model(model)
     conversion = _convert_in_place(copy, to, _NO_SKIPS)
     return copy if conversion.changes or to == "stock" else copy_model(model)
+
+
+def _is_in_place(source: ModelSource, output: FilePath) -> bool:
+    return (
+        not isinstance(source, onnx.ModelProto) and Path(source).resolve() == Path(output).resolve()
+    )
 
 
 def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
