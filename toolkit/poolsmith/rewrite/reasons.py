@@ -33,6 +33,7 @@ class Reason(StrEnum):
 
     # Any pattern.
     SHARED = "other nodes need a value inside the pattern, so the work would be done twice"
+    TRAINED = "the model's training_info reads or updates a tensor that the rewrite would take in"
     CHANGES_SHAPE = "the pool's output does not have the shape of its input"
     BROADCAST = "its operands are not known to have matching shapes"
     INVITES_FUSION = "onnxruntime could then fuse the pool with a Pad or with quantisation, wrongly"

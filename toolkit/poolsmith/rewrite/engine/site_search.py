@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import copy_model
+from poolsmith.graph.protos import names_read_by_training
 from poolsmith.graph.traversal import nodes_in, op_of, operands
 from poolsmith.graph.validation import MAX_RANK
 from poolsmith.operators import DOMAIN, OPERATORS
@@ -113,6 +114,7 @@ def _rewrite(rule: Rule, anchor: Anchor, proposal: Proposal) -> Rewrite:
         _require_kernel(anchor, ours)
     replaced = _replaced(analysis, patch, reads)
     require(anchor.node in replaced, Reason.SHARED)
+    require(not _hides_from_training(analysis, patch, replaced), Reason.TRAINED)
     require(not borders_signed_codes(analysis, patch), Reason.SIGNED_CODES)
     return Rewrite(
         rule.name,
@@ -125,6 +127,19 @@ def _rewrite(rule: Rule, anchor: Anchor, proposal: Proposal) -> Rewrite:
         reads,
         analysis,
     )
+
+
+def _read_by_training(analysis: GraphAnalysis) -> frozenset[str]:
+    return names_read_by_training(analysis.model)
+
+
+def _hides_from_training(analysis: GraphAnalysis, patch: Patch, replaced: set[ir.Node]) -> bool:
+    """A rewrite may build a constant into our node, and it removes the values inside it."""
+    if not (names := analysis.once(_read_by_training)):
+        return False
+    constants = (value for node in replaced for value in operands(node) if value.is_initializer())
+    inner = (value for node in replaced for value in node.outputs if value not in patch)
+    return any(value.name in names for value in (*constants, *inner))
 
 
 def _require_kernel(anchor: Anchor, call: Call) -> None:

@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of, copy_model
+from poolsmith.graph.carried import training_info_of
 from poolsmith.graph.traversal import opset_of
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.analysis.proofs import kernel_fits
@@ -46,6 +47,8 @@ def lower_opset(model: ir.Model) -> ir.Model | None:
     if not _TARGET < opset_of(model) <= onnx.defs.onnx_opset_version() or model.functions:
         return None
     if not any(node.op_type == "AveragePool" for node in model.graph.all_nodes()):
+        return None
+    if training_info_of(model):  # Its graphs share the opset.
         return None
     analysis = GraphAnalysis(copy_model(model))
     if not all(node.domain or _means_the_same(analysis, node) for node in analysis.nodes):
