@@ -9,13 +9,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.wording import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 3
-
-
-def printable(text: object) -> str:
-    """The text on one line, with control characters escaped."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def say(*lines: str) -> None:

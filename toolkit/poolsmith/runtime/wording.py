@@ -7,6 +7,11 @@ from itertools import groupby
 _MOST_ALIKE = 3
 
 
+def printable(text: object) -> str:
+    """The text on one line, with control characters escaped."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
 def milliseconds(value: float) -> str:
     """Three significant digits, and never an exponent."""
     return f"{value:.{max(0, 2 - math.floor(math.log10(value))) if value >= 1e-3 else 3}f} ms"

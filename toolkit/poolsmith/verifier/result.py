@@ -1,6 +1,6 @@
 """What a verification found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from math import isfinite
 from typing import Any, Self
@@ -106,7 +106,7 @@ class LayerNoise:
 
     def __str__(self) -> str:
         remark = f": {self.remark}" if self.remark else ""
-        return f"{self.snr_db:.1f} dB in {self.op} '{self.layer}'{remark}"
+        return f"{self.snr_db:z.1f} dB in {self.op} '{self.layer}'{remark}"
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,8 @@ class VerifyResult:
     unreached: tuple[str, ...] = ()
     """What differs between the models but was never exercised, and what that would take."""
     drift: Drift | None = None
+    text: str = field(default="", repr=False)
+    """What the command prints."""
 
     @property
     def pass_rate(self) -> float | None:
@@ -198,6 +200,9 @@ class VerifyResult:
         """The largest absolute error in any output."""
         return max((output.max_error for output in self.outputs), default=0.0)
 
+    def __str__(self) -> str:
+        return self.text or self.summary
+
     def __bool__(self) -> bool:
         """So that `assert verify(a, b)` can fail."""
         return self.equal
@@ -213,7 +218,7 @@ class VerifyResult:
 
 
 def _for_json(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: _finite(value) for name, value in fields if name != "heat_map"}
+    return {name: _finite(value) for name, value in fields if name not in ("heat_map", "text")}
 
 
 def _finite(value: object) -> object:

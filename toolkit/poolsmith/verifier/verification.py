@@ -17,6 +17,7 @@ from poolsmith.verifier.checks.sampling import Outcome, check_samples, result_of
 from poolsmith.verifier.checks.stepping import Stepping
 from poolsmith.verifier.compare import interface
 from poolsmith.verifier.compare.references import Reference, Source, calls_of, recordings
+from poolsmith.verifier.explain.text import describe
 from poolsmith.verifier.judges.fusions import failing_fusion
 from poolsmith.verifier.model_under_test import LoadError, ModelUnderTest
 from poolsmith.verifier.precision.casts import runnable_copy
@@ -35,12 +36,13 @@ def verify_models(
 ) -> VerifyResult:
     """`verify` for loaded models, which are left as they are."""
     try:
-        return _verify(a, b, settings, names)
+        result = _verify(a, b, settings, names)
     except LoadError as error:
         if not (mismatch := failing_fusion(error.tested)):
             raise
         summary = f"onnxruntime cannot load {error.tested.name} with its optimisations on."
-        return VerifyResult(Verdict.DIFFERENT, summary, False, *names, mismatch=mismatch)
+        result = VerifyResult(Verdict.DIFFERENT, summary, False, *names, mismatch=mismatch)
+    return replace(result, text=describe(result))
 
 
 def _verify(

@@ -24,6 +24,8 @@ from poolsmith.verifier.pieces import Piece, PieceRunner, cut
 from poolsmith.verifier.quantized import is_quantized, result_scale
 
 _MOST_SIZES = 16
+_WORK_OF_FORMULAS = 4
+"""For each value, as NumPy is that much slower than a session."""
 _NEED_OWN_TYPE = frozenset({"BitCast", "CastLike", "RandomNormalLike", "RandomUniformLike"})
 _STEPS = ("Ceil", "Floor", "Hardmax", "Mod", "Round", "Shrink", "Sign", "Thresholded", "Tree")
 """The starts of the names of operators that give floats, and jump."""
@@ -104,7 +106,9 @@ class Float64:
                 return [_Tensor.of(first.data.astype(target.numpy()), varies)]
         if not node.domain and node.op_type in FORMULAS and first.data.size:
             arrays = (operands[value].to(wide=True) for value in node.inputs if value)
-            return [_Tensor(FORMULAS[node.op_type](attributes_of(node), *arrays), own, varies)]
+            result = FORMULAS[node.op_type](attributes_of(node), *arrays)
+            self.tested.meter.work += _WORK_OF_FORMULAS * (first.data.size + result.size)
+            return [_Tensor(result, own, varies)]
 
         is_wide = any(getattr(t.data, "dtype", None) == np.float64 for t in operands.values())
         keeps_type = node.op_type in _NEED_OWN_TYPE or (node.op_type in MOVERS and not is_wide)

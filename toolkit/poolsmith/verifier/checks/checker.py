@@ -228,9 +228,9 @@ class Checker(ABC):
         for key, judged in differing.items() if not run.sample.edge else ():
             if not self._excused_db:
                 errors = (arbiter.distance(key, side[key]) for side in (run.expected, run.actual))
-                distances = ", and ".join(map("{} by {:.3g}".format, self.sides, errors))
+                distances = " and ".join(map("{} is off by {:.3g}".format, self.sides, errors))
                 note = f"Output '{''.join(key)}' is beyond its tolerance, but only by rounding."
-                self.notes[f"{note} From a run in float64, these differ: {distances}."] = None
+                self.notes[f"{note} Against a run in float64, {distances}."] = None
             snr_db = inf if judged.measures.snr_db is None else judged.measures.snr_db
             self._excused_db[key] = min(self._excused_db.get(key, inf), snr_db)
         return {}

@@ -52,6 +52,13 @@ class SameFunction(Checker):
         unconfirmed -= sum(site.kernel is not None for site in sites)
         if result.verdict is not Verdict.DIFFERENT:
             result = replace(result, notes=(*result.notes, *self._reservations(unconfirmed)))
+        if result.equal and self._excused_db and any(map(is_quantized, self.a.nodes)):
+            cosine = min(output.cosine for output in result.outputs if output.cosine is not None)
+            moved = (
+                " Last bits moved some quantised codes, so the outputs are not identical (their "
+                f"cosine is {cosine:.6f}), but B is about as close to exact as A."
+            )
+            result = replace(result, summary=result.summary + moved)
         if result.equal and self._lost_to_chance:
             why = "the outputs differ, but they depend on random numbers, and no other node differs"
             result = replace(

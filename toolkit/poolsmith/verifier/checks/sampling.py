@@ -12,6 +12,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Feeds, Sample, Skipped, accepted_samples
 from poolsmith.verifier.checks.checker import Checker, Ruling, Run, fault_of
 from poolsmith.verifier.coverage.tracker import Coverage
+from poolsmith.verifier.explain.text import families
 from poolsmith.verifier.findings import Finding, Kind
 from poolsmith.verifier.result import Mismatch, Verdict, VerifyResult
 from poolsmith.verifier.settings import Settings
@@ -106,7 +107,8 @@ def result_of(
     """`otherwise` is a difference that counts if no sample has shown one."""
     mismatch = outcome.fault.mismatch if outcome.fault else otherwise
     blank = checker.outputs.uninformative()
-    uninformative = "; ".join(f"output '{name}' is {reason}" for name, reason in blank.items())
+    reasons = (f"output '{name}' is {blank[alike[0]]}" for name, alike in families(blank).items())
+    uninformative = "; ".join(reasons)
     notes = list(checker.remarks)
     if mismatch:
         verdict, summary = Verdict.DIFFERENT, summary_of(mismatch, checker.difference)

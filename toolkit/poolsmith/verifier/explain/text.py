@@ -1,20 +1,23 @@
 """A result as one screen of plain text."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from math import isfinite
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf, isfinite
 
+from poolsmith.runtime.wording import counted, printable
 from poolsmith.verifier.result import Drift, Mismatch, OutputCheck, Verdict, VerifyResult
 
 _MOST_ROWS = 6
 _MOST_LAYERS = 5
+_MOST_ALIKE = 3
 _LONGEST_REASON = 160
 
 Row = tuple[str, str]
 
 
 def describe(result: VerifyResult) -> str:
-    return "\n".join(lines_of(result))
+    return "\n".join(map(printable, lines_of(result)))
 
 
 def lines_of(result: VerifyResult) -> list[str]:
@@ -53,12 +56,12 @@ def drift_rows(drift: Drift) -> Iterator[Row]:
         return
     if drift.same_token is not None:
         first = drift.first_other_token
-        alike = f"both choose the same token in {drift.same_token:.1%} of {_count(count, 'step')}"
+        alike = f"both choose the same token in {drift.same_token:.1%} of {counted(count, 'step')}"
         yield "tokens", alike + (f"; the first other one is in step {first}" if first else "")
     worst = min(range(count), key=drift.snr_db.__getitem__)
     steps = (f"{decibels(drift.snr_db[n])} in step {n + 1}" for n in sorted({0, worst, count - 1}))
     yield "drift", f"each on its own state: {', '.join(steps)}"
-    yield from (("", _output_text(output)) for output in drift.outputs[:_MOST_ROWS])
+    yield from _labelled("", _folded_outputs(drift.outputs))
 
 
 def number(value: float | None) -> str:
@@ -70,7 +73,7 @@ def number(value: float | None) -> str:
 def decibels(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.1f} dB" if isfinite(value) else "exact" if value > 0 else "none"
+    return f"{value:z.1f} dB" if isfinite(value) else "exact" if value > 0 else "none"
 
 
 def layer_text(layer: Mismatch) -> str:
@@ -86,6 +89,27 @@ def pass_text(result: VerifyResult) -> str:
     return passed if is_exact else f"{passed}; the worst is {result.worst_sample}"
 
 
+def families(names: Iterable[str]) -> dict[str, list[str]]:
+    """Names that differ only in their numbers, as a cache's do, under one such as 'past.*.key'."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[re.sub(r"\d+", "*", name)].append(name)
+    found: dict[str, list[str]] = {}
+    for pattern, members in alike.items():
+        found |= {pattern: members} if len(members) > _MOST_ALIKE else {x: [x] for x in members}
+    return found
+
+
+def _folded_outputs(outputs: Sequence[OutputCheck]) -> list[str]:
+    """The worst first, and those that stand alone before families, which mostly hold state."""
+    worst_first = {x.name: x for x in sorted(outputs, key=lambda x: (-x.excess, x.snr_db or inf))}
+    return [
+        (f"the worst of {len(names)} like '{name}' is " if len(names) > 1 else "")
+        + _output_text(worst_first[names[0]])
+        for name, names in sorted(families(worst_first).items(), key=lambda item: len(item[1]) > 1)
+    ]
+
+
 def _output_text(output: OutputCheck) -> str:
     parts = [f"largest error {number(output.max_error)}, in values up to {number(output.scale)}"]
     if output.cosine is not None:
@@ -99,19 +123,18 @@ def _output_text(output: OutputCheck) -> str:
 def _measures(result: VerifyResult) -> Iterator[Row]:
     if result.verdict is Verdict.INCONCLUSIVE:
         return
-    worst_first = sorted(result.outputs, key=lambda output: -output.excess)
-    yield from _labelled("output", [_output_text(output) for output in worst_first])
+    yield from _labelled("output", _folded_outputs(result.outputs))
     if len(result.samples) > 1:
         yield "passed", pass_text(result)
 
 
 def _evidence(result: VerifyResult) -> Iterator[Row]:
     if result.steps:
-        tensors = _count(len(result.steps), "tensor")
-        yield "inside", f"{tensors} compared, on {_count(result.samples_traced, 'sample')}"
+        tensors = counted(len(result.steps), "tensor")
+        yield "inside", f"{tensors} compared, on {counted(result.samples_traced, 'sample')}"
     if confirmed := [site for site in result.sites if site.kernel]:
         error = max(site.native_error or 0.0 for site in confirmed)
-        nodes = _count(len(confirmed), "native node")
+        nodes = counted(len(confirmed), "native node")
         largest = f"largest error from the reference {number(error)}"
         yield "kernels", f"{nodes} run alone; {largest}{', edges included' * bool(result.edges)}"
     yield from _labelled("samples", result.samples)
@@ -139,7 +162,3 @@ def _labelled(label: str, texts: Sequence[str], most: int | None = _MOST_ROWS) -
     if len(texts) > len(shown):
         shown.append(f"and {len(texts) - len(shown)} more")
     return [(label if index == 0 else "", text) for index, text in enumerate(shown)]
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

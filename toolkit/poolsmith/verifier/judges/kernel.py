@@ -96,7 +96,10 @@ class _ThreeWays:
         if right is self._body and by_kernel and not (by_kernel.agrees or by_kernel.loses_finite):
             right = self._arbiter.exact or right
             by_kernel = self._compare(right, self.native, witnesses)
-        by_body = self._compare(right, self._body, [])
+        by_body = self._compare(right, self._body)
+        # Stock's drift is no fault, so it is not worth the runs that might excuse it.
+        if by_body and not (by_body.agrees or (self._drifts(by_body) and self._is_stock)):
+            by_body = self._compare(right, self._body, [])
         errors = [found.max_error if found else None for found in (by_kernel, by_body)]
         check = SiteCheck(
             self._piece.tested.label, NodeInfo.of(self._node), kernel, errors[0], errors[1]
@@ -104,7 +107,7 @@ class _ThreeWays:
         if by_kernel and not by_kernel.agrees:
             return self._off(check, *self._kernels_culprit(by_kernel))
         if by_body and not by_body.agrees:
-            return self._off(check, Culprit.STOCK if self._is_stock() else Culprit.BODY, by_body)
+            return self._off(check, Culprit.STOCK if self._is_stock else Culprit.BODY, by_body)
         return Finding(Kind.SOUND, self._piece.result, figure=check)
 
     @cached_property
@@ -143,6 +146,11 @@ class _ThreeWays:
     def _reads(self, special: np.ufunc) -> bool:
         return any(is_float(array) and special(array).any() for array in self._operands)
 
+    def _drifts(self, found: Comparison) -> bool:
+        """Whether it may be digits that a long sum has lost. A pool's sums are short."""
+        is_pool = self._has_reference and "kernel_shape" in self._node.attributes
+        return is_float(found.expected) and found.is_finite and not is_pool
+
     def _kernels_culprit(self, found: Comparison) -> tuple[Culprit, Comparison]:
         if self._has_reference and self._agree(self._body, self.native):
             return Culprit.REFERENCE, found
@@ -152,9 +160,10 @@ class _ThreeWays:
         ):
             return Culprit.KERNEL, found
         is_special = self._reads(np.isnan) or (self._reads(np.isinf) and not found.loses_finite)
-        culprit = Culprit.STOCK if is_special and not _is_drift(found) else Culprit.BODY
+        culprit = Culprit.STOCK if is_special and not self._drifts(found) else Culprit.BODY
         return culprit, compare(found.actual, found.expected)
 
+    @cached_property
     def _is_stock(self) -> bool:
         """A body that is right in float64, or is ours, can be off only through stock's kernels."""
         if not self._has_reference or self._agree(self._arbiter.exact, self.native):
@@ -172,7 +181,7 @@ class _ThreeWays:
         if culprit is Culprit.STOCK:
             kind = Kind.DROPPED_NAN if self._reads(np.isnan) else Kind.DEPARTURE
             how = "departs from the ONNX text"
-            if _is_drift(found) and not (self._has_reference and "kernel_shape" in node.attributes):
+            if self._drifts(found):
                 kind, how = Kind.DRIFT, "loses digits in a long sum"
             blame = f"Stock onnxruntime is off: it {how}, while {where} matches the reference."
         elif culprit is Culprit.REFERENCE:
@@ -182,10 +191,6 @@ class _ThreeWays:
         mismatch = measure(str(value.name), None, node, found)
         mismatch = replace(mismatch, problem=found.problem("the reference", culprit), blame=blame)
         return Finding(kind, value, mismatch, replace(check, culprit=culprit), blame)
-
-
-def _is_drift(found: Comparison) -> bool:
-    return is_float(found.expected) and found.is_finite
 
 
 def _run_kernel(piece: Piece, tensors: Tensors) -> list[Array]:
