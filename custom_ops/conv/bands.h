@@ -15,8 +15,8 @@ std::vector<Band> all_bands(const Job& job, const Filter& filter);
 
 std::vector<Block> blocks_of(const std::vector<Band>& bands, const Filter& filter);
 
-// The results of one tile of a band, as bands for the direct scheme.
+// The results of the band's tiles that are marked, as bands for the direct scheme.
 void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,
-                      const Band& band, int64_t tile);
+                      const Band& band, const char* is_marked);
 
 }  // namespace poolsmith::conv
