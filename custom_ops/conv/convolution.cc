@@ -1,6 +1,7 @@
 #include "conv/convolution.h"
 
 #include "conv/bands.h"
+#include "conv/flat.h"
 #include "conv/input.h"
 #include "conv/output.h"
 
@@ -116,6 +117,23 @@ std::vector<Band> run_bands(const Job& job, const Filter& filter, const std::vec
 
 void Convolution::run(const Job& job, const float* weights, const Threads& threads) const {
   if (job.batch == 0 || volume(job.out()) == 0) return;
+  run_tiles(job, weights, threads);
+  const int64_t channels = filter_.channels.groups * filter_.channels.out;
+  std::vector<float> corners;  // The first sum of each plane.
+  for (int64_t image = 0; image < job.batch; ++image) {
+    if (!is_flat(job, filter_.channels, image)) continue;
+    if (corners.empty()) {
+      corners.resize(job.batch * channels);
+      Job corner{job.x, corners.data(), job.batch, job.axes, job.pad_mode, job.prologue};
+      for (Axis& axis : corner.axes) axis.out = 1;
+      run_tiles(corner, weights, threads);
+    }
+    const FloatScope scope;
+    write_flat(job, filter_, image, &corners[image * channels]);
+  }
+}
+
+void Convolution::run_tiles(const Job& job, const float* weights, const Threads& threads) const {
   const std::vector<Band> spoiled = run_bands(job, filter_, all_bands(job, filter_), threads);
   if (!spoiled.empty()) run_bands(job, direct_filter(weights), spoiled, threads);
 }

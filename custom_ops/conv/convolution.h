@@ -20,6 +20,7 @@ class Convolution {
   void run(const Job& job, const float* weights, const Threads& threads) const;
 
  private:
+  void run_tiles(const Job& job, const float* weights, const Threads& threads) const;
   const Filter& direct_filter(const float* weights) const;
 
   const Filter filter_;

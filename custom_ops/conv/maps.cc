@@ -117,6 +117,11 @@ Maps::Maps(const region::Kernels& kernels, const region::Program& program,
   buffers_ = busy_until.size();
 }
 
+bool Maps::treats_cells_alike() const {
+  const auto is_even = [](const Value& value) { return value.strides == Index{}; };
+  return std::all_of(values_.begin(), values_.end(), is_even);
+}
+
 void Maps::run(const region::Kernels& kernels, const region::Strip& y, const region::Strip& x,
                const Place& place, region::Extent extent, float* buffers, int64_t pitch) const {
   const auto strip = [&](int index) -> region::Strip {

@@ -30,6 +30,8 @@ class Maps {
   bool is_empty() const { return steps_.empty(); }
   // Whether a row may run on into the next one: no operand repeats along some spatial axes only.
   bool joins_rows() const { return joins_rows_; }
+  // Whether no operand differs from cell to cell.
+  bool treats_cells_alike() const;
   // How many buffers of one row `run` needs.
   int buffers() const { return buffers_; }
 
@@ -57,7 +59,7 @@ class Maps {
 
   void compute_by_channel(const region::Kernels& kernels, const Step& step, int64_t channels);
 
-  std::vector<std::unique_ptr<float[]>> vectors_;
+  std::vector<std::shared_ptr<float[]>> vectors_;
   std::vector<Value> values_;
   std::vector<Step> steps_;
   int buffers_ = 0;

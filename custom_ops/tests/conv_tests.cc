@@ -67,6 +67,8 @@ bool convolutions_match_loops(const Runner& runner, Chance& chance) {
   const Sample x(DType::kFloat, x_size, chance), w(DType::kFloat, groups * out * in * taps, chance);
   const Sample bias(DType::kFloat, groups * out, chance), residual(DType::kFloat, y_size, chance);
   const Sample y(DType::kFloat, y_size);
+  const bool is_flat = chance.one_in(6);
+  for (int64_t i = 0; i < x_size && is_flat; ++i) x.as<float>()[i] = x[i - i % cells];
   if (chance.one_in(2))
     x.as<float>()[chance.between(0, x_size - 1)] = chance.among({NAN, INFINITY, 1e9f});
   job.x = x.as<float>();

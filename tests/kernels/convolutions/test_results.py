@@ -93,6 +93,16 @@ def test_a_window_of_zeros_gives_exactly_zero(attributes, sizes):
     assert not native(attributes, x, weights)[is_zero].any()
 
 
+@pytest.mark.parametrize("padding", [{"pads": [0] * 4}, {"pad_mode": "reflect"}])
+def test_a_flat_image_stays_exactly_flat(padding):
+    attributes = F4X4 | padding | {"epilogue": "version 1;input 0 1;neg 0;output 1 1"}
+    x, weights = operands_for(attributes, (11, 70))
+    x = np.concatenate([x, np.broadcast_to(x[..., :1, :1], x.shape)])
+    y = native(attributes, x, weights)
+    assert_within_verifys_tolerance(y, -reference(attributes, x, weights))
+    assert not np.ptp(y[1], axis=(1, 2)).any()
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_the_ends_of_the_range_stay_accurate(scale):
     x, weights = operands_for(F4X4, (9, 9))
