@@ -88,6 +88,8 @@ class Machine:
             ours = bool(node.domain)
             name = operator_name(node.op_type)
             op = f"native {name}" if ours and library else name
+            if op == "Conv" and node.inputs[1].producer():
+                op = "int8 Conv"
             cost = costs.get(op, 0)
             if ours and not library and op in self.body_costs:
                 op, cost = f"body of {op}", self.body_costs[op]

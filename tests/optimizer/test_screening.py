@@ -7,8 +7,8 @@ import pytest
 
 from poolsmith import PoolsmithError, convert, inspect, optimize
 from poolsmith.optimizer import TooSlowError, optimization
-from poolsmith.optimizer.summary import shortfall_of
 from poolsmith.optimizer.workload import Workload
+from poolsmith.reports.optimization import shortfall_of
 from poolsmith.runtime.profile import Profile
 from poolsmith.runtime.sessions import RuntimeFailure
 from tests.graph.builders import parse
@@ -186,6 +186,12 @@ def test_lowering_the_opset_is_a_pass_that_must_gain(machine):
     for skip, opset in ((None, 18), ("pool", 19)):
         replayed = convert(pooled_model(19), plan=result.plan, skip=skip)
         assert replayed.opset_import[0].version == opset
+
+
+def test_timing_a_pass_leaves_the_budget_to_the_rewrites(machine):
+    machine.costs["AveragePool-19"] = 500
+    result = optimize(pooled_model(19), budget=4)
+    assert (result.plan.passes, result.needs_library) == (("lower_opset",), True)
 
 
 @pytest.mark.parametrize(("skip", "near"), [("pol", "'pool'"), ("fold-pad", "'fold_pad'")])

@@ -1,6 +1,5 @@
 """The public functions: settings in, files and results out."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,12 +11,20 @@ from poolsmith.graph import (
     label_of,
     load_model,
     made_from,
+    naming,
     require_safe_outputs,
     write_atomically,
 )
-from poolsmith.optimizer import bench, inspect, optimize
+from poolsmith.optimizer.benchmark import BenchResult, bench_models
+from poolsmith.optimizer.inspection import InspectResult, inspect_model
+from poolsmith.optimizer.optimization import optimize_model
+from poolsmith.optimizer.results import OptimizeResult, UnverifiedError
+from poolsmith.optimizer.settings import DEFAULT_MIN_GAIN
+from poolsmith.optimizer.settings import Settings as OptimizeSettings
+from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes
+from poolsmith.reports.optimization import page_of
 from poolsmith.reports.pages import verify_page
-from poolsmith.rewrite import convert
+from poolsmith.rewrite import FilePath, Passes, Patterns, Skips, convert, file_for, load_passes
 from poolsmith.runtime.inputs import InputOptions, Sources, input_files
 from poolsmith.runtime.inputs.state import StatePairs
 from poolsmith.runtime.inputs.values import Range
@@ -31,8 +38,6 @@ from poolsmith.verifier.reproducer import REPRO_FILES
 __all__ = ["bench", "build_layer", "convert", "inspect", "optimize", "session", "verify"]
 
 MAX_STEPS = 10_000
-
-_PathLike = str | os.PathLike[str]
 
 
 def verify(
@@ -57,9 +62,9 @@ def verify(
     by_position: bool = False,
     all_layers: bool = False,
     provider: str | None = None,
-    libraries: Sequence[_PathLike] = (),
-    save_repro: _PathLike | None = None,
-    report: _PathLike | None = None,
+    libraries: Sequence[FilePath] = (),
+    save_repro: FilePath | None = None,
+    report: FilePath | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> VerifyResult:
     """Whether model `b` computes what model `a` does, and if not, where they first part.
@@ -122,3 +127,119 @@ def build_layer(description: Mapping[str, Any]) -> onnx.ModelProto:
     from poolsmith.dialects.layer import infer_layer  # With pydantic, which is slow to import.
 
     return infer_layer(description).to_onnx()
+
+
+def optimize(
+    model: ModelSource,
+    output: FilePath | None = None,
+    *,
+    inputs: Inputs = None,
+    shapes: Shapes | Sequence[Shapes] = None,
+    ranges: Ranges = None,
+    threads: int | None = None,
+    seed: int = 0,
+    stock_only: bool = False,
+    min_gain: float = DEFAULT_MIN_GAIN,
+    precision: str | None = None,
+    min_cosine: float | None = None,
+    min_snr: float | None = None,
+    min_top1: float | None = None,
+    outputs: str | Sequence[str] | None = None,
+    budget: float | None = None,
+    passes: Passes = None,
+    skip: Patterns = None,
+    require_speedup: float | None = None,
+    save_plan: FilePath | None = None,
+    report: FilePath | None = None,
+    progress: Progress = lambda _: None,
+) -> OptimizeResult:
+    """The fastest form of `model` that was measured and verified. It is saved to `output`, if any.
+
+    It is tuned on the first of `inputs` or `shapes`, and is no slower on the others. With no
+    `threads` it is tuned on one, and is no slower on all the cores. Our operators must beat the
+    best stock form by `min_gain`, a fraction. `budget` is the seconds that measuring may take;
+    verification comes on top. `passes` are other rewrites to try first, and `skip` holds rules'
+    names and globs over nodes' names. Raises `UnverifiedError` rather than return a model that
+    differs from its source, and `TooSlowError` below `require_speedup`.
+
+    With `precision="int8"`, the result may be any int8 copy whose `outputs` meet the `min_` limits
+    on `inputs`, some of which are held out of the search.
+    """
+    shape_sets = (shapes or [None]) if isinstance(shapes, Sequence) else [shapes]
+    settings = OptimizeSettings(
+        [InputOptions(inputs, each, ranges, seed) for each in shape_sets],
+        1 if threads is None else threads,
+        budget,
+        progress,
+        Skips.of(skip),
+        load_passes(passes),
+        stock_only,
+        min_gain,
+        require_speedup,
+        precision=precision,
+        limits=Limits(min_cosine, min_snr, min_top1),
+        outputs=[outputs] if isinstance(outputs, str) else outputs or (),
+        all_cores=threads is None,
+    )
+    sources = require_safe_outputs(
+        models=[model],
+        reads=[*input_files(inputs), *(each.file for each in settings.passes)],
+        output=file_for(output),
+        writes=[save_plan, report],
+    )
+    with made_from(sources):
+        result = optimize_model(model, settings)
+        if report is not None:
+            write_atomically(report, page_of(result, label_of(model)))
+        if result.verification is not None and not result.verification.holds:
+            raise UnverifiedError(result, result.verification)
+        if output is not None:
+            result.save(output)
+        if save_plan is not None:
+            result.plan.save(save_plan)
+    return result
+
+
+def inspect(
+    model: ModelSource,
+    *,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    ranges: Ranges = None,
+    threads: int = 1,
+    seed: int = 0,
+    run: bool = True,
+    budget: float | None = None,
+    skip: Patterns = None,
+    progress: Progress = lambda _: None,
+) -> InspectResult:
+    """The pooling and reduce sites of `model`. Unless `run`, onnxruntime never sees the model."""
+    samples = [InputOptions(inputs, shapes, ranges, seed)]
+    settings = OptimizeSettings(samples, threads, budget, progress, Skips.of(skip))
+    graph = load_model(model, allow_absent_data=not run)
+    with naming(model):
+        settings.skips.require_matches(graph)
+        return inspect_model(graph, settings, run=run)
+
+
+def bench(
+    a: ModelSource,
+    b: ModelSource | None = None,
+    *more: ModelSource,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    ranges: Ranges = None,
+    threads: int = 1,
+    seed: int = 0,
+    library: bool = True,
+    budget: float | None = None,
+    provider: str = CPU,
+) -> BenchResult:
+    """Times `a` in turns with its copies `b` and `more`, and compares their outputs.
+
+    Unless `library`, stock bodies stand in for our operators. `provider` is the execution provider
+    of the copies, or of `a` if it is alone.
+    """
+    settings = OptimizeSettings([InputOptions(inputs, shapes, ranges, seed)], threads, budget)
+    models = [model for model in (a, b, *more) if model is not None]
+    return bench_models(models, settings, library=library, provider=provider)

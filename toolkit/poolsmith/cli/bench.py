@@ -7,17 +7,20 @@ import typer
 
 from poolsmith.cli import options
 from poolsmith.cli.output import say, say_json, table, warn
-from poolsmith.runtime.wording import milliseconds, workload_text
+from poolsmith.runtime.wording import counted, milliseconds, workload_text
 
 
 def bench(
-    a: Annotated[Path, typer.Argument(metavar="A", help="An ONNX model.")],
-    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="One to compare with it.")] = None,
+    models: Annotated[
+        list[Path],
+        typer.Argument(metavar="A [B ...]", help="An ONNX model, and copies to compare with it."),
+    ],
     library: Annotated[
         bool, typer.Option(help="Run our operators on our kernels, or on their stock bodies.")
     ] = True,
     provider: Annotated[
-        str, typer.Option(metavar="NAME", help="The execution provider of B, or of A alone.")
+        str,
+        typer.Option(metavar="NAME", help="The execution provider of the copies, or of A alone."),
     ] = "CPUExecutionProvider",
     budget: options.Budget = None,
     inputs: options.Inputs = None,
@@ -27,12 +30,12 @@ def bench(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
-    """Time one model, or two in turns, with the spread."""
-    from poolsmith import optimizer
+    """Time a model, or compare the size, speed and accuracy of its copies."""
+    from poolsmith import api
+    from poolsmith.reports.int8 import measures_of
 
-    result = optimizer.bench(
-        a,
-        b,
+    result = api.bench(
+        *models,
         inputs=inputs,
         shapes=options.parse_shapes(shape),
         ranges=options.parse_ranges(ranges),
@@ -47,14 +50,26 @@ def bench(
         say_json(result.to_dict())
         return
     rows = [
-        (timing.model, *map(milliseconds, (timing.median_ms, timing.low_ms, timing.high_ms)))
-        for timing in (result.a, result.b)
-        if timing
+        {
+            "model": timing.model,
+            "size": f"{timing.megabytes:.1f} MB",
+            "median": milliseconds(timing.median_ms),
+            "fastest": milliseconds(timing.low_ms),
+            "slowest": milliseconds(timing.high_ms),
+            **({"speed-up": str(timing.speedup)} if timing.speedup else {}),
+            **(measures_of(timing.accuracy) if timing.accuracy else {}),
+        }
+        for timing in result.timings
     ]
-    say(*table([("model", "median", "fastest", "slowest"), *rows], right={1, 2, 3}), "")
+    header = list({name: None for row in rows for name in row})
+    cells = ([row.get(name, "-") for name in header] for row in rows)
+    say(*table([header, *cells], right=range(1, len(header))), "")
     say(f"{result.trials} sessions each, at {workload_text(result.shapes, threads)}.")
-    if (last := result.b or result.a).provider != "CPUExecutionProvider":
-        say(f"{'B' if result.b else 'It'} ran on {last.provider}.")
-    if speedup := result.speedup:
+    if any(timing.accuracy for timing in result.timings):
+        given = counted(result.samples, "sample") if result.samples else "one generated sample"
+        say(f"Accuracy is against the first model, for the worst output, on {given}.")
+    if (last := result.timings[-1]).provider != "CPUExecutionProvider":
+        say(f"{'The copies' if models[2:] else 'B' if result.b else 'It'} ran on {last.provider}.")
+    if (speedup := result.speedup) and len(models) == 2:
         verdict = "faster" if speedup.low > 1 else "slower" if speedup.high < 1 else "within noise"
         say(f"B runs at {speedup} the speed of A: {verdict}.")

@@ -27,6 +27,10 @@ def convert(
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Replay what `optimize` chose.")
     ] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Samples, for a plan that must calibrate. Repeatable."),
+    ] = None,
     passes: options.Passes = None,
     skip: options.Skip = None,
 ) -> None:
@@ -35,7 +39,13 @@ def convert(
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.
     conversion = convert_source(
-        model, to, output=output, plan=plan, passes=options.importable(passes), skip=skip
+        model,
+        to,
+        output=output,
+        plan=plan,
+        inputs=inputs,
+        passes=options.importable(passes),
+        skip=skip,
     )
     warn(*conversion.warnings)
     changes = ", ".join(conversion.changes) or "changed nothing"

@@ -26,10 +26,10 @@ def inspect(
     json: options.Json = False,
 ) -> None:
     """List each site, its share of the time, and its rewrite."""
-    from poolsmith import optimizer
+    from poolsmith import api
 
     with progress() as show:
-        result = optimizer.inspect(
+        result = api.inspect(
             model,
             inputs=inputs,
             shapes=options.parse_shapes(shape),

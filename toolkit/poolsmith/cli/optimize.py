@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -45,6 +45,17 @@ def optimize(
         Path | None,
         typer.Option(metavar="FILE.json", help="Also write the choices, for `convert --plan`."),
     ] = None,
+    precision: Annotated[
+        Literal["int8"] | None,
+        typer.Option(help="Also try int8 copies. It needs --inputs and a limit below."),
+    ] = None,
+    min_cosine: options.MinCosine = None,
+    min_snr: options.MinSnr = None,
+    min_top1: options.MinTop1 = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An output that the limit is on. Default: all."),
+    ] = None,
     passes: options.Passes = None,
     skip: options.Skip = None,
     budget: options.Budget = None,
@@ -64,7 +75,7 @@ def optimize(
     json: options.Json = False,
 ) -> None:
     """Measure, keep the rewrites that win, verify, and write."""
-    from poolsmith import optimizer
+    from poolsmith import api, optimizer
     from poolsmith.verifier import describe
 
     output = output or str(model.parent / f"{model.stem}.optimized.onnx")
@@ -73,7 +84,7 @@ def optimize(
     failure, status = None, 0
     try:
         with progress() as show:
-            result = optimizer.optimize(
+            result = api.optimize(
                 model,
                 output,
                 inputs=inputs,
@@ -83,6 +94,11 @@ def optimize(
                 seed=seed,
                 stock_only=stock_only,
                 min_gain=_parse_gain(min_gain),
+                precision=precision,
+                min_cosine=min_cosine,
+                min_snr=min_snr,
+                min_top1=options.parse_top1(min_top1),
+                outputs=outputs,
                 budget=budget,
                 passes=options.importable(passes),
                 skip=skip,
@@ -122,11 +138,14 @@ def _parse_gain(text: str) -> float:
 
 
 def _findings(result: "OptimizeResult") -> Iterator[str]:
-    from poolsmith.optimizer.summary import facts_of
+    from poolsmith.reports.int8 import recipe_rows
+    from poolsmith.reports.optimization import facts_of
 
     if result.passes:
         yield from table([("pass", "outcome"), *((p.name, p.decision) for p in result.passes)])
         yield ""
+    if result.int8 and result.int8.recipes:
+        yield from (*table(recipe_rows(result.int8), right=range(1, 7)), "")
     yield from (*_site_table(result), "", *table(facts_of(result).items()))
 
 
@@ -146,7 +165,7 @@ def _site_table(result: "OptimizeResult") -> list[str]:
 
 
 def _closing(result: "OptimizeResult", output: str) -> Iterator[str]:
-    from poolsmith.optimizer.summary import shortfall_of
+    from poolsmith.reports.optimization import shortfall_of
 
     yield ""
     if result.verification is not None and result.verification.notes:

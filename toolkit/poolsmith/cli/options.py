@@ -38,6 +38,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Also write a page of details.")
 ]
+MinCosine = Annotated[
+    float | None, typer.Option(metavar="X", help="The least cosine of an output, as 0.999.")
+]
+MinSnr = Annotated[
+    float | None, typer.Option(metavar="DB", help="The least signal-to-noise ratio of an output.")
+]
+MinTop1 = Annotated[
+    str | None, typer.Option(metavar="SHARE", help="The least top-1 agreement, as 99% or 0.99.")
+]
 Skip = Annotated[
     list[str] | None,
     typer.Option(
@@ -96,3 +105,14 @@ def parse_ranges(ranges: list[str] | None) -> dict[str, tuple[float, float]]:
             raise PoolsmithError(f"--range takes NAME:LOW,HIGH, got '{text}'") from error
         parsed[name] = low, high
     return parsed
+
+
+def parse_top1(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError as error:
+        raise PoolsmithError(
+            f"--min-top1 takes a share such as 99% or 0.99, got '{text}'"
+        ) from error

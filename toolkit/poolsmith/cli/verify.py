@@ -9,7 +9,6 @@ import typer
 
 from poolsmith.cli import options
 from poolsmith.cli.output import progress, say, say_json
-from poolsmith.errors import PoolsmithError
 
 
 def verify(
@@ -38,16 +37,9 @@ def verify(
     atol: Annotated[
         float | None, typer.Option(help="Absolute tolerance of the outputs. Default: by scale.")
     ] = None,
-    min_cosine: Annotated[
-        float | None, typer.Option(metavar="X", help="The least cosine of an output, as 0.999.")
-    ] = None,
-    min_snr: Annotated[
-        float | None,
-        typer.Option(metavar="DB", help="The least signal-to-noise ratio of an output."),
-    ] = None,
-    min_top1: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="The least top-1 agreement, as 99% or 0.99.")
-    ] = None,
+    min_cosine: options.MinCosine = None,
+    min_snr: options.MinSnr = None,
+    min_top1: options.MinTop1 = None,
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="Also run N steps, each model on its own state.")
     ] = None,
@@ -98,7 +90,7 @@ def verify(
             atol=atol,
             min_cosine=min_cosine,
             min_snr=min_snr,
-            min_top1=_share(min_top1),
+            min_top1=options.parse_top1(min_top1),
             steps=steps,
             state=state,
             by_position=by_position,
@@ -114,14 +106,3 @@ def verify(
     else:
         say(*lines_of(result))
     raise typer.Exit(result.exit_code)
-
-
-def _share(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError as error:
-        raise PoolsmithError(
-            f"--min-top1 takes a share such as 99% or 0.99, got '{text}'"
-        ) from error

@@ -1,20 +1,29 @@
-"""`bench`: the time of one model, or of two in pairs."""
+"""`bench`: the size and the time of a model, and of any copies of it, with their accuracy."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
+import onnx
+
 from poolsmith.graph import ModelSource, label_of, load_model, naming
+from poolsmith.graph.loading import data_files_of
+from poolsmith.optimizer.accuracy import Accuracy, Yardstick
 from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.settings import Settings
 from poolsmith.optimizer.workload import Workload, calls_library, runs_natively
+from poolsmith.rewrite.int8.recipes import split_samples
 from poolsmith.runtime.host import thread_warnings
 from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.library import has_library
-from poolsmith.runtime.sessions import CPU, require_provider
+from poolsmith.runtime.sessions import CPU, RuntimeFailure, require_provider
 from poolsmith.runtime.statistics import Speedup
 
 _TRIALS = 8
+_MOST_SAMPLES = 64
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,13 @@ class Timing:
     low_ms: float
     """The fastest session's median."""
     high_ms: float
-    provider: str = CPU
+    provider: str
+    megabytes: float
+    """Of its file, with any external data."""
+    speedup: Speedup | None
+    """Over A."""
+    accuracy: Accuracy | None
+    """Against A. None for A, and for a model that does not give A's outputs for A's inputs."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +50,11 @@ class BenchResult:
     b: Timing | None
     speedup: Speedup | None
     """Of B over A."""
+    timings: tuple[Timing, ...]
+    """Of every model, A and B included."""
     trials: int
+    samples: int
+    """Of the user's, that the accuracy was measured on. With 0, it was a generated one."""
     shapes: dict[str, tuple[int, ...]]
     threads: int
     warnings: tuple[str, ...] = ()
@@ -45,35 +64,69 @@ class BenchResult:
 
 
 def bench_models(
-    a: ModelSource, b: ModelSource | None, settings: Settings, *, library: bool, provider: str
+    sources: Sequence[ModelSource], settings: Settings, *, library: bool, provider: str
 ) -> BenchResult:
-    started, threads = time.perf_counter(), settings.threads
+    started, threads, (options,) = time.perf_counter(), settings.threads, settings.samples
     require_provider(provider)
-    sources = {"a": a} if b is None else {"a": a, "b": b}
-    providers = {"a": provider} if b is None else {"a": CPU, "b": provider}
-    models = {name: load_model(source) for name, source in sources.items()}
-    with naming(a):
-        workload = Workload.of(models["a"], settings.samples[0], threads)
-    if b is not None:
-        with naming(b):
-            Workload.of(models["b"], InputOptions(workload.feed), threads)
+    first, *copies = models = list(map(load_model, sources))
+    with naming(sources[0]):
+        workload = Workload.of(first, options, threads)
+    for source, copy in zip(sources[1:], copies, strict=True):
+        with naming(source):
+            Workload.of(copy, InputOptions(workload.feed), threads)
+    providers = [CPU if copies else provider, *[provider] * len(copies)]
     # Our kernels would pull their nodes off another provider.
-    native = {n: library and providers[n] == CPU and runs_natively(m) for n, m in models.items()}
+    native = [
+        library and p == CPU and runs_natively(m) for m, p in zip(models, providers, strict=True)
+    ]
     contenders = {
-        name: workload.contender(model, library=native[name], provider=providers[name])
-        for name, model in models.items()
+        str(index): workload.contender(model, library=native[index], provider=providers[index])
+        for index, model in enumerate(models)
     }
     race = workload.race(contenders, provider=provider)
     race.run(Budget.of(settings.budget, started, [workload]).deadline, lambda: False, _TRIALS)
+    samples = list(chain(*split_samples(first, options)))[:_MOST_SAMPLES]
+    yardstick = Yardstick(first, samples or [lambda: dict(workload.feed)], workload)
 
-    def timing(name: str) -> Timing:
+    def accuracy(index: int) -> Accuracy | None:
+        try:
+            return yardstick.measure(models[index], library=native[index], provider=provider)[0]
+        except RuntimeFailure:
+            return None
+
+    def timing(index: int) -> Timing:
+        name, source = str(index), sources[index]
         times = race.seconds_by_trial(name)
-        median, low, high = (1000 * each for each in (race.seconds(name), min(times), max(times)))
-        return Timing(label_of(sources[name]), native[name], median, low, high, providers[name])
+        return Timing(
+            label_of(source),
+            native[index],
+            median_ms=1000 * race.seconds(name),
+            low_ms=1000 * min(times),
+            high_ms=1000 * max(times),
+            provider=providers[index],
+            megabytes=_bytes_of(source) / 1e6,
+            speedup=race.speedup("0", name) if index else None,
+            accuracy=accuracy(index) if index else None,
+        )
 
-    second, speedup = (None, None) if b is None else (timing("b"), race.speedup("a", "b"))
+    timings = tuple(map(timing, range(len(models))))
+    b = timings[1] if copies else None
     warnings = thread_warnings(threads)
-    if library and not has_library() and any(map(calls_library, models.values())):
+    if library and not has_library() and any(map(calls_library, models)):
         warnings += ("the native kernels are missing, so our operators ran on their stock bodies",)
-    trials = len(race.trials)
-    return BenchResult(timing("a"), second, speedup, trials, workload.shapes, threads, warnings)
+    return BenchResult(
+        timings[0],
+        b,
+        b.speedup if b else None,
+        timings,
+        len(race.trials),
+        len(samples),
+        workload.shapes,
+        threads,
+        warnings,
+    )
+
+
+def _bytes_of(source: ModelSource) -> int:
+    own = source.ByteSize() if isinstance(source, onnx.ModelProto) else Path(source).stat().st_size
+    return own + sum(path.stat().st_size for path in data_files_of(source))

@@ -33,10 +33,13 @@ class Budget:
     def spent(self) -> bool:
         return time.perf_counter() >= self.deadline
 
+    @property
+    def left(self) -> float:
+        return max(0.0, self.deadline - time.perf_counter())
+
     def share(self, fraction: float) -> Self:
         """A part of what is left. Whatever it does not use stays with the rest."""
-        now = time.perf_counter()
-        return type(self)(now + fraction * max(0.0, self.deadline - now))
+        return type(self)(time.perf_counter() + fraction * self.left)
 
     def extended(self, seconds: float) -> Self:
         return type(self)(self.deadline + seconds)

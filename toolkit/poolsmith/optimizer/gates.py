@@ -13,6 +13,8 @@ from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.verifier import Settings as VerifySettings
 from poolsmith.verifier import VerifyResult, verify_models
+from poolsmith.verifier.compare.measures import Limits
+from poolsmith.verifier.result import Precision
 
 LEAST_GAIN = 1.01
 """Less is not worth changing a model for, nor can timing on an ordinary machine be sure of it."""
@@ -40,18 +42,29 @@ def first_objection(contest: Contest) -> Objection | None:
         return Objection(str(failure))
 
 
-def verify(a: ir.Model, b: ir.Model, settings: Settings) -> VerifyResult:
+def verify(
+    a: ir.Model, b: ir.Model, settings: Settings, precision: Precision | None = None
+) -> VerifyResult:
     """The first verification that fails, or else that of the first shapes.
 
     It is the costliest check, so only what has passed the gates and is to be kept gets it.
     """
+    # The verifier would hold every output to the limits.
+    limits = settings.limits if precision and not settings.outputs else Limits()
     results = []
     for each in settings.samples:
-        asked = VerifySettings(samples=each, threads=settings.threads, progress=settings.progress)
+        asked = VerifySettings(
+            samples=each,
+            precision=precision,
+            limits=limits,
+            threads=settings.threads,
+            progress=settings.progress,
+        )
         result = verify_models(a, b, asked)
         if result.unreached and (each.sources or each.shapes or each.ranges):
             # Generated samples may reach a branch that the user's own do not take.
-            result = verify_models(a, b, replace(asked, samples=InputOptions(seed=each.seed)))
+            generated = replace(asked, samples=InputOptions(seed=each.seed), limits=Limits())
+            result = verify_models(a, b, generated)
         if not result.holds:
             return result
         results.append(result)
@@ -122,7 +135,7 @@ def _is_no_slower(contest: Contest, condition: Condition) -> Objection | None:
     par = 1 if condition.library else _SPEED_WITHOUT_LIBRARY
     least = min(par, _LEAST_SPEED)
     for reference in contest.references(condition).values():
-        speedup = contest.measure(condition, reference, lambda s: s.low > least or s.high < par)
+        speedup = contest.measure(condition, reference, lambda s: not s.low <= least <= s.high)
         if speedup.ratio >= least and speedup.high >= par:
             continue
         contest.warning = None  # A doubt about the gain no longer matters.

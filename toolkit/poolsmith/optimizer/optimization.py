@@ -9,7 +9,8 @@ from typing import Any
 from poolsmith.graph import ModelSource, load_model, naming
 from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.gates import verify
-from poolsmith.optimizer.results import OptimizeResult, TooSlowError
+from poolsmith.optimizer.int8.choice import Int8Choice
+from poolsmith.optimizer.results import Int8Report, OptimizeResult, TooSlowError
 from poolsmith.optimizer.selection import fastest_form
 from poolsmith.optimizer.settings import Settings
 from poolsmith.optimizer.workload import Workload, calls_library
@@ -17,7 +18,9 @@ from poolsmith.rewrite import Result, stamped
 from poolsmith.runtime import host
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import ort
+from poolsmith.runtime.wording import counted
 
+_ENOUGH_HELD_OUT = 10
 _NO_LIBRARY = (
     "the native kernels are missing, so only stock rewrites were tried: to get them, "
     "install a poolsmith wheel, or install a C++ compiler and then poolsmith again"
@@ -31,10 +34,15 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
     with naming(model):
         settings.skips.require_matches(source)
         workloads = list(Workload.at_each_size(source, settings.samples, settings.threads))
-        budget = Budget.of(settings.budget, started, workloads)
-        form = fastest_form(source, workloads, settings, budget)
+        int8 = Int8Choice(source, workloads, settings) if settings.precision else None
+        form = fastest_form(
+            source, workloads, settings, Budget.of(settings.budget, started, workloads)
+        )
+        form, int8_report = int8.against(form) if int8 else (form, None)
         changed = form.model is not source
-        verification = verify(source, form.model, settings) if changed else None
+        verification = (
+            (form.verification or verify(source, form.model, settings)) if changed else None
+        )
     is_sound = verification is None or verification.holds
     before_mb = after_mb = None
     if changed and is_sound:
@@ -43,7 +51,7 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
 
     plan, first = replace(form.plan, tuned_on=_conditions(workloads)), form.sizes[0]
     missing = None if settings.stock_only or has_library() else _NO_LIBRARY
-    warnings = missing, *host.thread_warnings(settings.threads), form.warning
+    warnings = missing, *host.thread_warnings(settings.threads), form.warning, _too_few(int8_report)
     result = OptimizeResult(
         changed=changed,
         needs_library=calls_library(form.model),
@@ -63,6 +71,7 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         seconds=time.perf_counter() - started,
         sizes=tuple(form.sizes),
         passes=form.passes,
+        int8=int8_report,
         plan=plan,
         warnings=tuple(filter(None, warnings)),
         _result=Result(stamped(form.model, plan)) if changed else Result.unchanged(source, model),
@@ -71,6 +80,15 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
     if is_sound and required and first.before_ms < required * first.after_ms:
         raise TooSlowError(result, required)
     return result
+
+
+def _too_few(int8: Int8Report | None) -> str | None:
+    if int8 is None or int8.held_out_samples >= _ENOUGH_HELD_OUT:
+        return None
+    return (
+        f"only {counted(int8.held_out_samples, 'sample')} could be held out, which is too few to "
+        f"show that the limit holds on new data: give {3 * _ENOUGH_HELD_OUT} or more in all"
+    )
 
 
 def _conditions(workloads: Sequence[Workload]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import onnx
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import to_proto
+from poolsmith.optimizer.accuracy import Accuracy
 from poolsmith.optimizer.contest import SizeReport
 from poolsmith.optimizer.site_reports import SiteReport
 from poolsmith.rewrite import FilePath, Plan, Result
@@ -27,6 +28,36 @@ class PassReport:
     @property
     def decision(self) -> str:
         return f"kept: verified, {self.speedup}" if self.kept else f"dropped: {self.reason}"
+
+
+@dataclass(frozen=True)
+class RecipeReport:
+    """One int8 copy that was tried, before our rewrites."""
+
+    recipe: str
+    float_layers: int
+    speedup: Speedup
+    megabytes: float
+    """Of its weights."""
+    accuracy: Accuracy
+    """On the samples that the search used."""
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class Int8Report:
+    limit: Accuracy
+    tuning_samples: int
+    held_out_samples: int
+    recipes: tuple[RecipeReport, ...] = ()
+    held_out: Accuracy | None = None
+    """Of the result, on the samples that were held out. None if the result is in float."""
+    float_layers: tuple[str, ...] = ()
+    reason: str | None = None
+    """Why the result is in float."""
+    limit_that_pays: Accuracy | None = None
+    """A looser limit, which a copy that is faster than the float result has met."""
+    speedup_at_that_limit: Speedup | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +89,8 @@ class OptimizeResult:
     sizes: tuple[SizeReport, ...]
     """Each set of input shapes. The figures above are those of the first."""
     passes: tuple[PassReport, ...]
+    int8: Int8Report | None
+    """None unless that precision was asked for."""
     plan: Plan
     warnings: tuple[str, ...]
     _result: Result = field(repr=False)

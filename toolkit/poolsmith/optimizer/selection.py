@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
@@ -24,14 +23,16 @@ from poolsmith.optimizer.workload import Workload
 from poolsmith.rewrite import OWN_PASSES, Pass, Plan, convert_graph, find_sites, recipes_of
 from poolsmith.runtime.profile import origin_of
 from poolsmith.runtime.statistics import Speedup
+from poolsmith.verifier import VerifyResult
 
-_SHARE_FOR_PASSES = 0.4
+_SHARE_FOR_A_PASS = 0.4
+"""For timing one. It comes on top, so that passes cannot use up the time for our rewrites."""
 _MOST_RETRIES = 3
 
 
 @dataclass(frozen=True)
 class Form:
-    """A model that computes what the source does, and how it came about."""
+    """A model that may take the source's place, and how it came about."""
 
     model: ir.Model
     plan: Plan = field(default_factory=Plan)
@@ -43,6 +44,9 @@ class Form:
     passes: tuple[PassReport, ...] = ()
     warning: str | None = None
     untried_share: float = 0
+    after_passes: "Form | None" = None
+    """The model in stock operators that the rewrites were applied to."""
+    verification: VerifyResult | None = None
 
     def as_timed_in(self, won: Contest) -> Self:
         bare = won.speedup(won.without_library, won.source)
@@ -58,14 +62,14 @@ class Form:
 def fastest_form(
     source: ir.Model, workloads: Sequence[Workload], settings: Settings, budget: Budget
 ) -> Form:
+    passes = [*settings.passes, *OWN_PASSES]
     if not any(node.domain == DOMAIN for node in all_nodes(source)):
-        return _Selection(source, workloads, settings, budget).run()
+        return _Selection(source, workloads, settings, budget).run(passes)
 
     # A model that has been optimised is tuned afresh, and has to beat its present self.
     share = 1 if settings.stock_only else 0.75
     afresh = _Selection(convert_graph(source, "stock"), workloads, settings, budget.share(share))
-    form = afresh.run()
-    form = replace(form, plan=replace(form.plan, to_stock=True))
+    form = afresh.run(passes, to_stock=True)
     if settings.stock_only:
         return form
     has_users_pass = any(each.name in form.plan.passes for each in settings.passes)
@@ -80,7 +84,15 @@ def fastest_form(
         sites=site_reports(find_sites(source), (), lambda _: "nothing tried was faster"),
         passes=tuple(replace(p, kept=False, reason=p.reason or reason) for p in form.passes),
         untried_share=form.untried_share,
+        after_passes=form.after_passes,
     )
+
+
+def fastest_rewrites(
+    model: ir.Model, workloads: Sequence[Workload], settings: Settings, budget: Budget
+) -> Form:
+    """For a model in stock operators that has been through the passes."""
+    return _Selection(model, workloads, settings, budget).run(())
 
 
 class _Selection:
@@ -96,8 +108,12 @@ class _Selection:
         self._winner: Candidate | None = None
         self._timed: Sequence[SizeReport] = ()
 
-    def run(self) -> Form:
-        passes = tuple(self._try_passes([*self._settings.passes, *OWN_PASSES]))
+    def run(self, passes: Sequence[Pass], *, to_stock: bool = False) -> Form:
+        started = time.perf_counter()
+        reports = tuple(self._try_passes(passes))
+        self._budget = self._budget.extended(time.perf_counter() - started)
+        plan = Plan(to_stock, tuple(report.name for report in reports if report.kept))
+        after_passes = Form(self._best.model, plan, passes=reports)
         self._settings.progress("profiling the model")
         screen = Screen(self._profiled(self._best.model), self._workloads[0], self._settings, 0.5)
         stock = screen.stock(self._budget.share(0.8 if screen.without_ours else 0.25))
@@ -109,10 +125,9 @@ class _Selection:
             self._try_rewrites(screen, native, self._budget)
 
         chosen = self._winner or screen.source
-        kept = tuple(report.name for report in passes if report.kept)
         return replace(
             self._best,
-            plan=Plan(passes=kept, rewrites=recipes_of(chosen.rewrites, screen.offered)),
+            plan=replace(plan, rewrites=recipes_of(chosen.rewrites, screen.offered)),
             sizes=self._best.sizes or timed_alone(self._source, self._workloads, self._timed),
             stock_speedup=stock_speedup,
             sites=site_reports(
@@ -122,29 +137,30 @@ class _Selection:
                 before=screen.source.profile,
                 after=chosen,
             ),
-            passes=passes,
+            passes=reports,
+            after_passes=after_passes,
             untried_share=screen.untried_share(chosen),
         )
 
     def _try_passes(self, passes: Sequence[Pass]) -> Iterator[PassReport]:
         """One of the user's need only be no slower. One of ours must gain, or goes unmentioned."""
+        seconds = _SHARE_FOR_A_PASS * self._budget.left
         for each in passes:
             if self._settings.skips.allows_pass(each, self._best.model):
                 try:
-                    report = self._try_pass(each, _SHARE_FOR_PASSES / max(1, len(passes) - 1))
+                    report = self._try_pass(each, seconds)
                 except PoolsmithError as error:
                     report = PassReport(each.name, False, str(error))
                 if report.kept or each not in OWN_PASSES:
                     yield report
 
-    def _try_pass(self, each: Pass, share: float) -> PassReport:
+    def _try_pass(self, each: Pass, seconds: float) -> PassReport:
         given = self._best.model
         self._settings.progress("profiling the model" if each.speeds_up else f"running {each.name}")
-        with self._outside_the_budget():
-            result = each.apply(given)
-            if not each.speeds_up and serialize(result) == serialize(given):
-                raise PoolsmithError("it changes nothing")
-        contest = self._contest(result, self._budget.share(share))
+        result = each.apply(given)
+        if not each.speeds_up and serialize(result) == serialize(given):
+            raise PoolsmithError("it changes nothing")
+        contest = self._contest(result, Budget(time.perf_counter() + seconds))
         if each.speeds_up:
             before, after = (self._profiled(model).profile for model in (given, result))
             changed = {origin_of(n) for n in all_nodes(result) if n.op_type == each.speeds_up}
@@ -153,9 +169,8 @@ class _Selection:
         objection, gain = first_objection(contest), contest.speedup(contest.tuned, given)
         if objection:
             return PassReport(each.name, False, objection.reason, gain)
-        with self._outside_the_budget():
-            if not (verification := verify(given, result, self._settings)).holds:
-                raise PoolsmithError(f"it failed verification. {verification.summary}")
+        if not (verification := verify(given, result, self._settings)).holds:
+            raise PoolsmithError(f"it failed verification. {verification.summary}")
         self._best = Form(result).as_timed_in(contest)
         return PassReport(each.name, True, speedup=gain)
 
@@ -199,11 +214,3 @@ class _Selection:
     def _contest(self, model: ir.Model, budget: Budget) -> Contest:
         rival, source = self._best.model, self._source
         return Contest(model, rival, source, self._workloads, self._settings, budget)
-
-    @contextmanager
-    def _outside_the_budget(self) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._budget = self._budget.extended(time.perf_counter() - started)

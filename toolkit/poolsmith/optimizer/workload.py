@@ -15,7 +15,7 @@ from poolsmith.runtime.inputs import InputOptions, InputSource, timed_samples
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.memory import megabytes_of
 from poolsmith.runtime.profile import Profile, profile
-from poolsmith.runtime.sessions import CPU, Feed, open_session, run
+from poolsmith.runtime.sessions import CPU, Feed, open_session, ort, run
 from poolsmith.runtime.timing import Contender, Race, contender, has_thread_clock
 from poolsmith.runtime.weight_store import WeightStore, weight_bytes
 
@@ -93,12 +93,18 @@ class Workload:
 
     def profile(self, model: ir.Model, *, library: bool = True) -> Profile:
         library, runs = library and runs_natively(model), _RANDOM_RUNS if self.is_random else None
-        prepared = _seeded(self.weights.copy_of(model))
+        prepared = self._prepared(model)
         return profile(prepared, self.feed, threads=self.threads, library=library, runs=runs)
 
-    def contender(self, model: ir.Model, *, library: bool = True, provider: str = CPU) -> Contender:
+    def session(
+        self, model: ir.Model, *, library: bool = True, provider: str = CPU
+    ) -> ort.InferenceSession:
         library = library and runs_natively(model)
-        prepared = _seeded(self.weights.copy_of(model) if provider == CPU else copy_model(model))
+        prepared = self._prepared(model, provider)
+        return open_session(prepared, library=library, threads=self.threads, provider=provider)
+
+    def contender(self, model: ir.Model, *, library: bool = True, provider: str = CPU) -> Contender:
+        library, prepared = library and runs_natively(model), self._prepared(model, provider)
         return contender(
             prepared, self.feed, threads=self.threads, library=library, provider=provider
         )
@@ -116,7 +122,7 @@ class Workload:
             in_pairs=self.is_big,
         )
 
-
-def _seeded(private: ir.Model) -> ir.Model:
-    pin_seeds(private)
-    return private
+    def _prepared(self, model: ir.Model, provider: str = CPU) -> ir.Model:
+        private = self.weights.copy_of(model) if provider == CPU else copy_model(model)
+        pin_seeds(private)
+        return private

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import jinja2
 
+from poolsmith.optimizer.results import Int8Report
 from poolsmith.reports.chart import error_chart
+from poolsmith.reports.int8 import recipe_rows, trade_chart
 from poolsmith.verifier import VerifyResult
 from poolsmith.verifier.explain.text import decibels, layer_text, mismatch_rows, number, pass_text
 
@@ -34,6 +36,7 @@ def optimize_page(
     facts: Mapping[str, str],
     sites: Sequence[SiteTiming],
     verification: VerifyResult | None,
+    int8: Int8Report | None = None,
 ) -> str:
     times = [time for site in sites for time in (site.before_ms, site.after_ms) if time]
     return _render(
@@ -44,6 +47,7 @@ def optimize_page(
         sites=sorted(sites, key=lambda site: -(site.before_ms or 0)),
         longest=max(times, default=1),
         result=verification,
+        int8=int8,
     )
 
 
@@ -57,4 +61,5 @@ def _render(template: str, **context: object) -> str:
     )
     environment.filters.update(number=number, decibels=decibels, layer=layer_text, passes=pass_text)
     environment.globals.update(error_chart=error_chart, mismatch_rows=mismatch_rows)
+    environment.globals.update(trade_chart=trade_chart, recipe_rows=recipe_rows)
     return environment.get_template(template).render(context)

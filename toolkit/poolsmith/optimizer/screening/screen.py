@@ -19,6 +19,7 @@ from poolsmith.runtime.wording import counted
 _LEAST_SHARE = 0.002
 _LEAST_SAVED = 0.0002
 _LEAST_LOCAL_SAVING = 0.05
+_NEGLIGIBLE_LOSS = 0.02
 _WORTH_TIMING = 1.02
 _OVERLAPS = "another rewrite takes nodes that it needs"
 _UNTRIED = "the budget ran out before it was tried"
@@ -72,9 +73,8 @@ class Screen:
         suspects = sorted(forecasts, key=lambda g: (not forecasts[g].after, forecasts[g].saved))
         saved = difference.whole.saved
         for gain in suspects:
-            saved -= forecasts.pop(gain).saved
-            if saved >= 0:
-                break
+            if gain is suspects[0] or max(saved + _NEGLIGIBLE_LOSS, forecasts[gain].saved) < 0:
+                saved -= forecasts.pop(gain).saved
         return candidate.with_gains(forecasts)
 
     def reject(self, rewrites: Iterable[Rewrite], reason: str) -> None:

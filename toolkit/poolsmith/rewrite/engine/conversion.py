@@ -33,6 +33,7 @@ from poolsmith.rewrite.engine.sites import Rewrite, Site, default_rewrites
 from poolsmith.rewrite.engine.skips import Patterns, Skips
 from poolsmith.rewrite.engine.value_info import restore_output_types
 from poolsmith.rewrite.rules import RULES
+from poolsmith.runtime.inputs import InputOptions, Sources, input_files
 from poolsmith.runtime.wording import counted
 
 Target = Literal["native", "stock"]
@@ -54,17 +55,21 @@ def convert(
     *,
     output: FilePath | None = None,
     plan: Plan | FilePath | None = None,
+    inputs: Sources = None,
     passes: Passes = None,
     skip: Patterns = None,
 ) -> onnx.ModelProto:
     """Moves every eligible site onto our operators, or with `to="stock"` back to plain ONNX.
 
     With a `plan`, makes just the changes that `optimize` chose; `passes` must then hold those that
-    the plan names. `skip` holds rules' names and globs over nodes' names. Nothing is timed or
-    verified, and the result is the same every time. It is also saved to `output`, if any.
+    the plan names, and `inputs` the samples for one that calibrates. `skip` holds rules' names and
+    globs over nodes' names. Nothing is timed or verified, and the result is the same every time.
+    It is also saved to `output`, if any.
     """
     with _collector_paused():
-        done = convert_source(model, to, output=output, plan=plan, passes=passes, skip=skip)
+        done = convert_source(
+            model, to, output=output, plan=plan, inputs=inputs, passes=passes, skip=skip
+        )
         return to_proto(done.result.graph)
 
 
@@ -74,6 +79,7 @@ def convert_source(
     *,
     output: FilePath | None = None,
     plan: Plan | FilePath | None = None,
+    inputs: Sources = None,
     passes: Passes = None,
     skip: Patterns = None,
 ) -> Conversion:
@@ -83,14 +89,16 @@ def convert_source(
         raise PoolsmithError("--to stock takes out all our operators: it takes no --plan or --skip")
     if passes and plan is None:
         raise PoolsmithError("`convert` runs a pass only for a --plan: `optimize` checks it first")
+    if inputs and plan is None:
+        raise PoolsmithError("`convert` takes --inputs only for a --plan that calibrates")
     given = load_passes(passes)
-    reads = [plan, *(each.file for each in given)]
+    reads = [plan, *input_files(inputs), *(each.file for each in given)]
     sources = require_safe_outputs(models=[source], reads=reads, output=file_for(output))
     if plan is None:
         conversion = _by_default(source, to, skips)
     else:
         plan = plan if isinstance(plan, Plan) else Plan.load(plan)
-        conversion = _by_plan(source, plan, given, skips)
+        conversion = _by_plan(source, plan, given, skips, InputOptions(inputs))
     if restored := restore_output_types(graph := conversion.result.graph):
         change = f"restored the types of {counted(restored, 'value')}"
         conversion = replace(
@@ -129,14 +137,17 @@ def _by_default(source: ModelSource, to: Target, skips: Skips) -> Conversion:
     return replace(conversion, result=Result(load_model(source, allow_absent_data=True)))
 
 
-def _by_plan(source: ModelSource, plan: Plan, passes: Sequence[Pass], skips: Skips) -> Conversion:
+def _by_plan(
+    source: ModelSource, plan: Plan, passes: Sequence[Pass], skips: Skips, inputs: InputOptions
+) -> Conversion:
     original = load_model(source, allow_absent_data=True)
     with naming(source):
-        model, ran, sites, rewrites = replay(original, plan, passes, skips)
+        model, ran, sites, rewrites = replay(original, plan, passes, skips, inputs)
     if plan.changes_nothing:
         return Conversion(Result.unchanged(original, source), (), _warnings(sites))
     changes = ["took out our operators"] if plan.to_stock else []
     changes += (f"ran {name}" for name in ran)
+    changes += ["quantised to int8"] if plan.int8 else []
     return Conversion(Result(model), (*changes, *_in_words(rewrites)), _warnings(sites))
 
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.documents import first_fault
+from poolsmith.rewrite.int8.recipes import Int8Recipe, Ranges, Weights
 
 
 class _Fields(BaseModel):
@@ -19,6 +20,16 @@ class Entry(_Fields):
     sites: list[str] = []
 
 
+class Int8(_Fields):
+    weights: Weights = "int8"
+    per_channel: bool = False
+    ranges: Ranges = "minmax"
+    float_layers: list[str] = []
+
+    def recipe(self) -> Int8Recipe:
+        return Int8Recipe(self.weights, self.per_channel, self.ranges, tuple(self.float_layers))
+
+
 class PlanFile(_Fields):
     poolsmith_plan: int
     tuned_on: dict[str, Any] = {}
@@ -26,6 +37,7 @@ class PlanFile(_Fields):
     passes: list[str] = []
     lower_opset: bool = False
     """How plans of release 0.1 name that pass."""
+    int8: Int8 | None = None
     rewrites: list[Entry] = []
 
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import write_atomically
 from poolsmith.rewrite.engine.sites import Rewrite, Site
+from poolsmith.rewrite.int8.recipes import Int8Recipe
 
 VERSION = 1
 _LIST_OF_NUMBERS = re.compile(r"\[\n[\d,\s]+\]")
@@ -28,7 +29,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Plan:
-    """The steps, in the order in which they are taken."""
+    """The steps that make a source into the result."""
 
     to_stock: bool = False
     """Whether the operators of ours that the source had were taken out first."""
@@ -37,10 +38,12 @@ class Plan:
     """By the name of the site."""
     tuned_on: Mapping[str, Any] = field(default_factory=dict)
     """The versions, machine and inputs that the choice holds for."""
+    int8: Int8Recipe | None = None
+    """It is applied after the passes, and before the rewrites."""
 
     @property
     def changes_nothing(self) -> bool:
-        return not (self.to_stock or self.passes or self.rewrites)
+        return not (self.to_stock or self.passes or self.int8 or self.rewrites)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -56,10 +59,11 @@ class Plan:
             sites[recipe].append(name)
         rewrites = [_given(asdict(recipe)) | {"sites": names} for recipe, names in sites.items()]
         steps = {"to_stock": self.to_stock, "passes": list(self.passes)}
+        int8 = self.int8 and asdict(self.int8) | {"float_layers": list(self.int8.float_layers)}
         return {
             "poolsmith_plan": VERSION,
             "tuned_on": json.loads(json.dumps(self.tuned_on)),
-            **_given(steps),
+            **_given(steps | {"int8": int8}),
             "rewrites": rewrites,
         }
 
@@ -76,7 +80,8 @@ class Plan:
                 if rewrites.setdefault(name, recipe) != recipe:
                     raise PoolsmithError(f"it has two rewrites for the site '{name}'")
         passes = (*stored.passes, *["lower_opset"] * stored.lower_opset)
-        return cls(stored.to_stock, passes, rewrites, stored.tuned_on)
+        int8 = stored.int8.recipe() if stored.int8 else None
+        return cls(stored.to_stock, passes, rewrites, stored.tuned_on, int8)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         text = json.dumps(self.to_dict(), indent=2)

@@ -1,6 +1,7 @@
 """Takes the steps of a plan, with no timing."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
@@ -14,6 +15,9 @@ from poolsmith.rewrite.engine.plans import Plan, Recipe, offers_by_site
 from poolsmith.rewrite.engine.site_search import find_sites
 from poolsmith.rewrite.engine.sites import Rewrite, Site, without_overlaps
 from poolsmith.rewrite.engine.skips import RULE_NAMES, Skips, with_sites_inlined
+from poolsmith.rewrite.int8.quantizer import Quantizer
+from poolsmith.rewrite.int8.recipes import Int8Recipe, split_samples
+from poolsmith.runtime.inputs import InputOptions
 
 
 def rewritten(model: ir.Model, rewrites: Iterable[Rewrite]) -> ir.Model:
@@ -34,7 +38,7 @@ def stamped(model: ir.Model, plan: Plan) -> ir.Model:
 
 
 def replay(
-    source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips
+    source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips, inputs: InputOptions
 ) -> tuple[ir.Model, list[str], list[Site], list[Rewrite]]:
     """What `optimize` made of such a source, the passes that ran, the sites and the rewrites."""
     skips.require_matches(source)
@@ -49,11 +53,24 @@ def replay(
                 ran.append(step.name)
         except PoolsmithError as error:
             raise PoolsmithError(f"the pass '{step.name}' failed: {error}") from error
+    if plan.int8:
+        model = _quantized(model, plan.int8, skips, inputs)
     opened = with_sites_inlined(model)
     sites = find_sites(opened)
     if rewrites := [rewrite for rewrite in _planned(plan, sites) if skips.allows(rewrite)]:
         model = rewritten(opened, rewrites)
     return stamped(model, plan), ran, sites, rewrites
+
+
+def _quantized(model: ir.Model, recipe: Int8Recipe, skips: Skips, inputs: InputOptions) -> ir.Model:
+    quantizer = Quantizer(model, split_samples(model, inputs)[0])
+    names = {layer.name for layer in quantizer.layers}
+    if missing := [name for name in recipe.float_layers if name not in names]:
+        raise PoolsmithError(f"the plan does not fit: the layer '{missing[0]}' is missing")
+    skipped = tuple(layer.name for layer in quantizer.layers if skips.forbids("", layer.nodes))
+    if names <= {*recipe.float_layers, *skipped}:
+        raise PoolsmithError("the plan does not fit: no layer is left to quantise")
+    return quantizer.apply(replace(recipe, float_layers=recipe.float_layers + skipped))
 
 
 def _named(name: str, passes: Sequence[Pass]) -> Pass:

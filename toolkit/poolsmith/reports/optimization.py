@@ -1,7 +1,10 @@
 """The figures of an `OptimizeResult` in words, for the terminal and for the page."""
 
+from math import prod
+
 from poolsmith.optimizer.results import OptimizeResult
 from poolsmith.reports import SiteTiming, optimize_page
+from poolsmith.reports.int8 import int8_facts
 from poolsmith.runtime.wording import milliseconds, percent, shapes_text, workload_text
 
 
@@ -22,6 +25,7 @@ def facts_of(result: OptimizeResult) -> dict[str, str]:
     if (before_mb := result.before_mb) is not None and (after_mb := result.after_mb) is not None:
         added = round(after_mb) - round(before_mb)
         facts["memory"] = f"{before_mb:.0f} MB to {after_mb:.0f} MB ({added:+} MB)"
+    facts |= int8_facts(result.int8) if result.int8 else {}
     if (verification := result.verification) is not None:
         facts["largest error"] = f"{verification.max_error:.2g}. {verification.summary}"
     return {label: str(fact) for label, fact in facts.items() if fact}
@@ -38,8 +42,14 @@ def shortfall_of(result: OptimizeResult) -> str:
 
 
 def page_of(result: OptimizeResult, model: str) -> str:
+    # The sites were profiled after the passes, and after quantising.
+    gains = [each.speedup for each in result.passes if each.kept]
+    if result.int8 and result.int8.held_out:
+        gains = [result.stock_speedup]
+    profiled_ms = result.before_ms / prod(gain.ratio for gain in gains if gain)
+
     def in_ms(share: float | None) -> float | None:
-        return None if share is None else share * result.before_ms
+        return None if share is None else share * profiled_ms
 
     sites = [
         SiteTiming(s.names[0], s.op, s.decision, in_ms(s.share), in_ms(s.after_share), s.count)
@@ -56,4 +66,5 @@ def page_of(result: OptimizeResult, model: str) -> str:
         facts=facts,
         sites=sites,
         verification=result.verification,
+        int8=result.int8,
     )
