@@ -6,6 +6,7 @@ import pytest
 
 from poolsmith import convert, verify
 from poolsmith.verifier import describe
+from poolsmith.verifier.checks.checker import Checker
 from tests.verifier.models import anonymous, build, chain, normal
 
 F = np.float32
@@ -91,6 +92,16 @@ def test_the_users_samples_take_one_branch():
     result = verify(a, b, inputs={"x": normal(1, 3, 4), "sr": 8000})
     assert result.exit_code == 3
     assert "a sample in which 'sr' is 16000" in result.summary
+
+
+def test_the_first_sample_in_a_branch_is_judged_past_the_budget(monkeypatch):
+    monkeypatch.setattr(Checker, "budget", 1)
+    a, b = (branching(", bool c", "", op) for op in ("Abs", "Neg"))
+    inputs = [{"x": normal(1, 3, 4), "c": taken} for taken in (False, False, False, True, True)]
+    inputs[3]["x"] = -abs(inputs[3]["x"])
+    result = verify(a, b, inputs=inputs[:4], precision="float16")
+    assert (result.equal, result.samples_judged) == (True, 2)
+    assert verify(a, b, inputs=[*inputs[:3], inputs[4]], precision="float16").exit_code == 1
 
 
 def test_weights_that_only_a_branch_reads():

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from poolsmith.runtime.inputs.decisions import Column, Scalar
 from poolsmith.runtime.inputs.declared import Feeds
+from poolsmith.runtime.inputs.spans import Column, Scalar
 from poolsmith.specs import Array
 
 Cells = Mapping[tuple[str, Column], Sequence[Scalar | None]]

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from poolsmith.graph import required_inputs
 from poolsmith.runtime.inputs.aims import Aim, fill
-from poolsmith.runtime.inputs.decisions import Column, Scalar, decisions, origin_of, scalar_text
+from poolsmith.runtime.inputs.decisions import decisions
 from poolsmith.runtime.inputs.declared import (
     MAX_INPUT_BYTES,
     Declared,
@@ -24,8 +24,10 @@ from poolsmith.runtime.inputs.declared import (
 )
 from poolsmith.runtime.inputs.memory import MemoryBound
 from poolsmith.runtime.inputs.options import InputOptions, Sample
+from poolsmith.runtime.inputs.origins import origin_of
 from poolsmith.runtime.inputs.roles import Use, count_of, role_of
 from poolsmith.runtime.inputs.sizes import VARIED, Shapes, SizeRules, Sizes
+from poolsmith.runtime.inputs.spans import Column, Scalar, scalar_text
 from poolsmith.runtime.inputs.state import HAS_PAST_NAME, growing_axis, state_of
 from poolsmith.runtime.inputs.values import TELLING, Context, Edge, Kind, at_edge, draw
 from poolsmith.runtime.wording import shapes_text

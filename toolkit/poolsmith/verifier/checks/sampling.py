@@ -68,14 +68,16 @@ def check_samples(
         sample = run.sample
         if settings.progress:
             settings.progress(f"{_bar(done, len(options.sources))}verifying on {sample.label}")
+        # What a sample is the first to reach is judged, however much of the budget is spent.
+        if not (outcome.fault or (sample.edge and is_rounded)) and coverage.record(run.feeds):
+            run = replace(run, sample=replace(sample, is_aimed=True))
         ruling = checker.examine(run)
         if (fault := ruling.fault) and fault.kind is Kind.DROPPED_NAN and not options.sources:
             # Most likely the root or the logarithm of a number that real inputs never give.
             outcome.skipped.append(Skipped(sample.label, f"it leads to NaN. {fault.note}"))
             set_aside = set_aside or (fault, sample, run.feeds)
             continue
-        if not (fault or outcome.fault or (sample.edge and is_rounded)):
-            coverage.record(run.feeds, checker.ledger.blank())
+        coverage.expect_data(checker.ledger.blank())
         if sample.edge and not fault:
             outcome.edges.append(sample.label)
             continue

@@ -11,8 +11,10 @@ import onnx_ir as ir
 
 from poolsmith.graph import required_inputs
 from poolsmith.runtime.inputs import Aim
-from poolsmith.runtime.inputs.decisions import Column, Decision, Origin, Scalar, Span, origin_of
+from poolsmith.runtime.inputs.decisions import Decision
+from poolsmith.runtime.inputs.origins import Origin, origin_of
 from poolsmith.runtime.inputs.roles import ORDERINGS, Use, count_of, role_of
+from poolsmith.runtime.inputs.spans import Column, Scalar, Span
 from poolsmith.verifier.coverage.branches import conditions
 from poolsmith.verifier.coverage.constants import Constants
 from poolsmith.verifier.coverage.dependence import Follows
@@ -26,6 +28,8 @@ _MOST_SETTINGS = 16
 _USUAL_LENGTH = 19
 """Every model with a dynamic length is tried at this one or more."""
 _LONGEST_UNCHANGED = 2048
+_STRIDES = (1, 8, 320)
+"""How much shorter than the input a sequence may be, where a window is laid over it."""
 _NEAR = 0.01
 _UNSEEN = "a value that no table has"
 
@@ -42,10 +46,12 @@ def value_aims(targets: Mapping[str, Sequence[Target]]) -> Iterator[Aim]:
         yield from _aims(reason, places)
 
 
-def length_aims(target: Target, strides: Sequence[int]) -> Iterator[Aim]:
-    length = target.length or 0
-    if target.is_required or length > _USUAL_LENGTH:
-        yield from (Aim(target.what, length=length * stride) for stride in strides)
+def lengths_for(target: Target) -> list[int]:
+    if not target.length:
+        return []
+    if target.is_required:
+        return [target.length * stride for stride in _STRIDES]
+    return [target.length] if target.length > _USUAL_LENGTH else []
 
 
 def usual_aims(sides: Sequence[Constants], *, is_rounded: bool) -> Iterator[Aim]:
@@ -84,7 +90,7 @@ def _lengths(decision: Decision, follows: Follows, decides: bool) -> list[int]:
     c = abs(decision.constant)
     if follows is Follows.SIZES and decision.constant > 0 and (decides or c > _USUAL_LENGTH):
         return [length for length in (c + 1, c, c - 1) if length]
-    return [c + 2] if _USUAL_LENGTH <= c <= _LONGEST_UNCHANGED else []
+    return [c + 2] if c >= _USUAL_LENGTH and (decides or c <= _LONGEST_UNCHANGED) else []
 
 
 def _around(decision: Decision, is_rounded: bool) -> Iterator[Span]:
@@ -132,9 +138,8 @@ def _aims(
                 (scalars if count_of(origin.input) == 1 else tensors)[key].append(point)
         rows += is_row
     if columns:
-        yield Aim(
-            reason, {key: _padded(points, rows) for key, points in columns.items()}, rows=rows
-        )
+        cells = {key: _padded(points, rows) for key, points in columns.items()}
+        yield Aim(reason, cells, rows=rows)
     for key, points in tensors.items():
         # The first comes twice, or a sum over the tensor would hide a swap of two.
         yield Aim(reason, {key: [points[0], *dict.fromkeys(points), None]})

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterator, Mapping
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of
-from poolsmith.runtime.inputs.decisions import Span, constant_of, scalar_text
+from poolsmith.runtime.inputs.decisions import constant_of
 from poolsmith.runtime.inputs.roles import CARRIERS
+from poolsmith.runtime.inputs.spans import Span, scalar_text
 from poolsmith.verifier.coverage.constants import Constants
 from poolsmith.verifier.coverage.dependence import Follows
 from poolsmith.verifier.coverage.targets import Box, Target, name_of, scope_of

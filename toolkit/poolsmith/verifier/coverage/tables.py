@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
-from poolsmith.runtime.inputs.decisions import Span, origin_of
+from poolsmith.runtime.inputs.origins import origin_of
+from poolsmith.runtime.inputs.spans import Span
 from poolsmith.verifier.coverage.dependence import Follows
 from poolsmith.verifier.coverage.targets import Box, Target, scope_of
 from poolsmith.verifier.pairing.changed_weights import MOST_ROWS, WeightChange

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from poolsmith.runtime.inputs.decisions import Column, Span, origin_of
+from poolsmith.runtime.inputs.origins import origin_of
+from poolsmith.runtime.inputs.spans import Column, Span
 from poolsmith.specs import Array
 
 Box = Mapping[Column, Span]

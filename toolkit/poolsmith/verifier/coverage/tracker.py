@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.traversal import subgraphs_of
 from poolsmith.runtime.inputs import Aim, Feeds
-from poolsmith.runtime.inputs.decisions import Span
-from poolsmith.verifier.coverage.aiming import length_aims, usual_aims, value_aims
+from poolsmith.runtime.inputs.spans import Span
+from poolsmith.verifier.coverage.aiming import lengths_for, usual_aims, value_aims
 from poolsmith.verifier.coverage.branches import changed_branches
 from poolsmith.verifier.coverage.constants import Constants
 from poolsmith.verifier.coverage.dependence import Follows
@@ -23,9 +24,7 @@ from poolsmith.verifier.pairing.changed_weights import WeightChange
 from poolsmith.verifier.result import NodeInfo
 from poolsmith.verifier.walk import stream
 
-_STRIDES = (1, 8, 320)
-"""How much shorter than the input a sequence may be, where a window is laid over it."""
-_MOST_LENGTHS = 4
+_MOST_LENGTHS = 8
 
 
 class Coverage:
@@ -40,22 +39,11 @@ class Coverage:
         """`lookups` read tables that differ. If `is_rounded`, B computes in a narrower type."""
         self._models, self._is_rounded = {a.model.graph: a, b.model.graph: b}, is_rounded
         self._sides = [Constants(a), *([] if b.model is a.model else [Constants(b)])]
-        self._targets: list[Target] = []
+        self._lookups = lookups
         self._reached: set[Target] = set()
         self._entered: set[ir.Graph] = set(self._models)
         self.rejected: set[Aim] = set()
         """The aims that A does not take, as the samples' maker reports them."""
-        if len(self._sides) > 1:
-            ours, theirs = self._sides
-            self.add(changed_branches(ours, theirs))
-            self.add(ours.differences(theirs, is_rounded=is_rounded))
-            self.add(theirs.differences(ours, is_rounded=is_rounded))
-            self.add(() if is_rounded else tree_targets(a.model, b.model))
-            for lookup, change in () if is_rounded else lookups.items():
-                self.add(row_targets(lookup, change, ours.follows))
-
-    def add(self, targets: Iterable[Target]) -> None:
-        self._targets += targets
 
     def aims(self) -> Iterator[Aim]:
         """Each is made only when it is asked for, and only if it is still of use."""
@@ -65,45 +53,58 @@ class Coverage:
                 by_reason[target.what].append(target)
         yield from value_aims(by_reason)
         yield from usual_aims(self._sides, is_rounded=self._is_rounded)
-        lengthy = sorted((t for t in self._targets if t.length), key=lambda t: not t.is_required)
-        tried: dict[int, Aim] = {}
-        for target in lengthy:
-            for aim in length_aims(target, _STRIDES if target.is_required else _STRIDES[:1]):
-                assert aim.length is not None
-                if target in self._reached:
-                    break
-                if aim.length not in tried and len(tried) < _MOST_LENGTHS * (
-                    1 + target.is_required
-                ):
-                    yield tried.setdefault(aim.length, aim)
-                if tried.get(aim.length) in self.rejected:
-                    self._reached.add(target)  # A does not run at that length either.
+        yield from self._length_aims()
 
-    def record(self, feeds: Feeds, blank: Iterable[ir.Value]) -> None:
-        """A sample that was judged. The `blank` results of changed nodes had no data so far."""
-        self._watch_for_data(blank)
-        for graph, tested in self._models.items():
+    def record(self, feeds: Feeds) -> bool:
+        """Whether the sample reaches something that none before it has."""
+        before = len(self._reached)
+        for graph, tested in self._models.items() if self._pending() else ():
             with suppress(PoolsmithError):  # What cannot be seen stays unreached.
                 self._watch(tested.on_cpu(), graph, feeds)
+        return len(self._reached) > before
+
+    def expect_data(self, blank: Iterable[ir.Value]) -> None:
+        """These results of B's changed nodes have been empty, or not finite, so far."""
+        known, follows = {target.value for target in self._targets}, self._sides[-1].follows
+        advice = "a sample that gives it some finite values to work on"
+        for value in blank:
+            could_have = follows[value] is Follows.VALUES and 0 not in (value.shape or ())
+            if could_have and value not in known and (node := value.producer()):
+                what, scope = f"{NodeInfo.of(node)} in B", scope_of(node)
+                self._targets.append(Target(what, scope, value, {None: Span()}, advice=advice))
 
     def unreached(self) -> list[Target]:
         """One for each thing, and none from within a branch that no sample has entered."""
-        visible = [target for target in self._pending() if self._is_in_sight(target)]
-        return list({target.what: target for target in reversed(visible)}.values())[::-1]
+        found: dict[str, Target] = {}
+        for target in filter(self._is_in_sight, self._pending()):
+            found.setdefault(target.what, target)
+        return list(found.values())
 
-    def _watch_for_data(self, values: Iterable[ir.Value]) -> None:
-        known = {target.value for target in self._targets}
-        for value in values:
-            node, follows = value.producer(), self._sides[-1].follows[value]
-            if (
-                node
-                and value not in known
-                and follows is Follows.VALUES
-                and 0 not in (value.shape or ())
-            ):
-                advice = "a sample that gives it some finite values to work on"
-                what = f"{NodeInfo.of(node)} in B"
-                self.add([Target(what, scope_of(node), value, {None: Span()}, advice=advice)])
+    @cached_property
+    def _targets(self) -> list[Target]:
+        """Not before the first sample, by when onnxruntime has refused a malformed model."""
+        if len(self._sides) < 2:
+            return []
+        a, b = self._sides
+        found = [*changed_branches(a, b)]
+        found += a.differences(b, is_rounded=self._is_rounded)
+        found += b.differences(a, is_rounded=self._is_rounded)
+        if not self._is_rounded:
+            found += tree_targets(a.model, b.model)
+            for lookup, change in self._lookups.items():
+                found += row_targets(lookup, change, a.follows)
+        return found
+
+    def _length_aims(self) -> Iterator[Aim]:
+        """Longer and longer, for what has to be reached. The rest get one try, if they are few."""
+        tried: dict[int, Aim] = {}
+        for target in sorted(self._targets, key=lambda target: not target.is_required):
+            most = _MOST_LENGTHS if target.is_required else _MOST_LENGTHS // 2
+            for length in lengths_for(target):
+                if target not in self._reached and length not in tried and len(tried) < most:
+                    yield tried.setdefault(length, Aim(target.what, length=length))
+                if tried.get(length) in self.rejected:
+                    self._reached.add(target)  # A does not run at that length either.
 
     def _pending(self) -> list[Target]:
         return [t for t in self._targets if t.is_required and t not in self._reached]

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from poolsmith.graph import attributes_of
-from poolsmith.runtime.inputs.decisions import Span
+from poolsmith.runtime.inputs.spans import Span
 from poolsmith.verifier.coverage.targets import Box, Target, scope_of
 from poolsmith.verifier.result import NodeInfo
 
