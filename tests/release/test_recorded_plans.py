@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 
 import poolsmith
+from poolsmith.graph import load_model, to_proto
 from poolsmith.optimizer import Plan
+from poolsmith.rewrite import convert_source
 from poolsmith.rewrite.engine.migrations import SUCCESSORS
 from poolsmith.rewrite.engine.skips import RULE_NAMES
 from tests.optimizer.machine import operators
+from tests.rewrite.checking import build
 
 FOLDER = Path(__file__).parent / "plans"
 PLANS = sorted(FOLDER.glob("*.json"))
@@ -29,6 +32,29 @@ def test_a_recorded_plan_replays(plan):
     assert Counter(op for op in operators(result) if op.startswith("native")) == Counter(planned)
     assert (result.opset_import[0].version == 18) == recorded.get("lower_opset", False)
     assert poolsmith.verify(source, result).equal
+
+
+def test_a_plan_whose_rewrites_were_withdrawn_replays_without_them():
+    """It has a float16 region, and a pool that some onnxruntimes miscount."""
+    plan = FOLDER / "outdated" / "float16_region.json"
+    source = plan.with_suffix(".onnxtxt")
+    done = convert_source(source, "native", plan=plan)
+    assert operators(to_proto(done.result.graph)) == operators(to_proto(load_model(source)))
+    assert any("2 sites of the plan, such as 'peak'" in text for text in done.warnings)
+
+
+def test_a_plan_does_not_lower_the_opset_of_a_miscounted_pool():
+    pool = "AveragePool<kernel_shape = [3, 1], pads = [1, 0, 1, 0], count_include_pad = 1>"
+    model = build("float[1, 2, 8, 8] x", f"y = {pool}(x)", opset=19)
+    rewrites = [{"rule": "plain", "operator": "AveragePool", "sites": ["y"]}]
+    plan = Plan.from_dict({"poolsmith_plan": 1, "lower_opset": True, "rewrites": rewrites})
+    result = poolsmith.convert(model, plan=plan)
+    assert (operators(result), result.opset_import[0].version) == (["AveragePool"], 19)
+
+
+def test_a_region_whose_node_is_missing_is_still_a_misfit():
+    with pytest.raises(poolsmith.PoolsmithError, match="the site 'gone' is missing"):
+        ours_after(region=["gone"])
 
 
 def test_every_rule_that_was_released_is_still_there_or_has_a_migration():

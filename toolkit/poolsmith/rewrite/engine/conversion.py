@@ -142,13 +142,19 @@ def _by_plan(
 ) -> Conversion:
     original = load_model(source, allow_absent_data=True)
     with naming(source):
-        model, ran, sites, rewrites = replay(original, plan, passes, skips, inputs)
+        done = replay(original, plan, passes, skips, inputs)
+    warnings = _warnings(done.sites)
     if plan.changes_nothing:
-        return Conversion(Result.unchanged(original, source), (), _warnings(sites))
+        return Conversion(Result.unchanged(original, source), (), warnings)
+    if done.migrated:
+        warnings += (
+            f"this release has other rewrites, or none, for {counted(len(done.migrated), 'site')} "
+            f"of the plan, such as '{done.migrated[0]}': run `optimize` again to measure them",
+        )
     changes = ["took out our operators"] if plan.to_stock else []
-    changes += (f"ran {name}" for name in ran)
+    changes += (f"ran {name}" for name in done.passes)
     changes += ["quantised to int8"] if plan.int8 else []
-    return Conversion(Result(model), (*changes, *_in_words(rewrites)), _warnings(sites))
+    return Conversion(Result(done.model), (*changes, *_in_words(done.rewrites)), warnings)
 
 
 def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> Conversion:

@@ -1,10 +1,15 @@
-"""How a plan of an earlier release replays, once a rule that it names has gone."""
+"""How a plan of an earlier release replays, where this release no longer does what it names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from poolsmith.rewrite.engine.plans import Recipe
+import onnx_ir as ir
+
+from poolsmith.graph.traversal import nodes_in
+from poolsmith.rewrite.engine.plans import Plan, offers_by_site
+from poolsmith.rewrite.engine.site_search import find_sites
 from poolsmith.rewrite.engine.sites import Rewrite, Site
 from poolsmith.rewrite.patterns.anchors import name_of
+from poolsmith.rewrite.reasons import Reason
 
 SUCCESSORS: dict[str, str | None] = {
     "masked_mean": "region",
@@ -15,16 +20,38 @@ SUCCESSORS: dict[str, str | None] = {
 """Each rule that has gone, and the rule that does its work now, if any. Only ever added to."""
 
 
-def successors_of(planned: Mapping[str, Recipe], sites: Iterable[Site]) -> list[Rewrite]:
-    """What takes the place of the planned rewrites whose rules have gone.
+def keeps_its_opset(model: ir.Model) -> bool:
+    """Earlier releases also lowered the opset of a pool that some onnxruntimes miscount."""
+    return any(site.anchor.obstacle is Reason.OLD_VERSIONS for site in find_sites(model))
+
+
+def outdated(plan: Plan, model: ir.Model, sites: Sequence[Site]) -> dict[str, str | None]:
+    """The planned sites whose rewrites this release has changed, each with the rule to ask now."""
+    offers = offers_by_site(sites)
+    obstacles = {name: site.anchor.obstacle for name, site in zip(offers, sites, strict=True)}
+    nodes = set(map(name_of, nodes_in(model.graph)))
+    rules: dict[str, str | None] = {}
+    for name, recipe in plan.rewrites.items():
+        if recipe in offers.get(name, ()) or nodes.isdisjoint([name, name.rpartition("#")[0]]):
+            continue
+        if recipe.rule in SUCCESSORS:
+            rules[name] = SUCCESSORS[recipe.rule]
+        elif recipe.rule == "region":  # Regions are grown, so their borders move between releases.
+            rules[name] = recipe.rule
+        elif obstacles.get(name) is Reason.OLD_VERSIONS:  # Earlier releases rewrote such a pool.
+            rules[name] = None
+    return rules
+
+
+def successors_of(rules: Mapping[str, str | None], sites: Iterable[Site]) -> list[Rewrite]:
+    """What takes the place of `outdated` rewrites.
 
     A successor may be known by another node, so it is found by the nodes that it takes. Where it
     takes none of those that the plan names, they stay as they are.
     """
-    wanted = {(name, SUCCESSORS[r.rule]) for name, r in planned.items() if r.rule in SUCCESSORS}
     return [
         rewrite
-        for site in (sites if wanted else ())
+        for site in (sites if rules else ())
         for rewrite in site.rewrites
-        if any((name_of(node), rewrite.rule) in wanted for node in rewrite.nodes)
+        if any(rules.get(name_of(node)) == rewrite.rule for node in rewrite.nodes)
     ]

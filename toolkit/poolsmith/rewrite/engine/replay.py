@@ -1,7 +1,7 @@
 """Takes the steps of a plan, with no timing."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -9,7 +9,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import all_nodes, copy_model
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
-from poolsmith.rewrite.engine.migrations import SUCCESSORS, successors_of
+from poolsmith.rewrite.engine.migrations import SUCCESSORS, keeps_its_opset, outdated, successors_of
 from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass
 from poolsmith.rewrite.engine.plans import Plan, Recipe, offers_by_site
 from poolsmith.rewrite.engine.site_search import find_sites
@@ -37,10 +37,21 @@ def stamped(model: ir.Model, plan: Plan) -> ir.Model:
     return copy
 
 
+@dataclass(frozen=True)
+class Replayed:
+    model: ir.Model
+    passes: list[str]
+    """Those that ran."""
+    sites: list[Site]
+    rewrites: list[Rewrite]
+    migrated: list[str]
+    """The planned sites that this release treats in another way."""
+
+
 def replay(
     source: ir.Model, plan: Plan, passes: Sequence[Pass], skips: Skips, inputs: InputOptions
-) -> tuple[ir.Model, list[str], list[Site], list[Rewrite]]:
-    """What `optimize` made of such a source, the passes that ran, the sites and the rewrites."""
+) -> Replayed:
+    """What `optimize` made of such a source."""
     skips.require_matches(source)
     steps = [_named(name, [*passes, *OWN_PASSES]) for name in plan.passes]
     model, ran = copy_model(source), []
@@ -52,14 +63,19 @@ def replay(
                 model = step.apply(model)
                 ran.append(step.name)
         except PoolsmithError as error:
+            if step in OWN_PASSES and keeps_its_opset(model):
+                continue
             raise PoolsmithError(f"the pass '{step.name}' failed: {error}") from error
     if plan.int8:
         model = _quantized(model, plan.int8, skips, inputs)
     opened = with_sites_inlined(model)
     sites = find_sites(opened)
-    if rewrites := [rewrite for rewrite in _planned(plan, sites) if skips.allows(rewrite)]:
+    migrated = outdated(plan, opened, sites)
+    current = {name: recipe for name, recipe in plan.rewrites.items() if name not in migrated}
+    planned = without_overlaps([*_planned(current, sites), *successors_of(migrated, sites)])
+    if rewrites := list(filter(skips.allows, planned)):
         model = rewritten(opened, rewrites)
-    return stamped(model, plan), ran, sites, rewrites
+    return Replayed(stamped(model, plan), ran, sites, rewrites, list(migrated))
 
 
 def _quantized(model: ir.Model, recipe: Int8Recipe, skips: Skips, inputs: InputOptions) -> ir.Model:
@@ -83,25 +99,24 @@ def _named(name: str, passes: Sequence[Pass]) -> Pass:
     )
 
 
-def _planned(plan: Plan, sites: Sequence[Site]) -> list[Rewrite]:
+def _planned(recipes: Mapping[str, Recipe], sites: Sequence[Site]) -> list[Rewrite]:
     offers = offers_by_site(sites)
     by_name = dict(zip(offers, sites, strict=True))
-    current = {name: each for name, each in plan.rewrites.items() if each.rule not in SUCCESSORS}
-    found = {name: offers.get(name, {}).get(recipe) for name, recipe in current.items()}
+    found = {name: offers.get(name, {}).get(recipe) for name, recipe in recipes.items()}
     if missing := [name for name, rewrite in found.items() if rewrite is None]:
         first, *others = missing
-        problem = _misfit(first, plan.rewrites[first], by_name.get(first))
+        problem = _misfit(first, recipes[first], by_name.get(first))
         more = f", and {len(others)} more of its {len(found)} sites" if others else ""
         raise PoolsmithError(f"the plan does not fit: {problem}{more}. Run `optimize` again.")
     rewrites = without_overlaps(filter(None, found.values()))
     if len(rewrites) < len(found):
         name = next(name for name, rewrite in found.items() if rewrite not in rewrites)
         raise PoolsmithError(f"the plan does not fit: the site '{name}' overlaps another")
-    return without_overlaps([*rewrites, *successors_of(plan.rewrites, sites)])
+    return rewrites
 
 
 def _misfit(name: str, recipe: Recipe, site: Site | None) -> str:
-    if recipe.rule not in RULE_NAMES:
+    if recipe.rule not in {*RULE_NAMES, *SUCCESSORS}:
         return f"this version has no rule '{recipe.rule}' for the site '{name}'"
     if site is None:
         return f"the site '{name}' is missing"
