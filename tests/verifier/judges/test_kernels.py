@@ -9,7 +9,7 @@ from poolsmith import convert, verify
 from poolsmith.runtime import library
 from poolsmith.verifier import Culprit
 from poolsmith.verifier.judges import kernel
-from tests.verifier.models import chain, cnn
+from tests.verifier.models import chain, cnn, normal
 
 MAX_POOL = "y = MaxPool<kernel_shape = [3, 3]>(x)"
 
@@ -29,6 +29,21 @@ def test_a_wrong_kernel(monkeypatch):
     result = verify(cnn(), convert(cnn()))
     assert result.mismatch.tensor == "peak"
     assert "the native kernel is off" in result.mismatch.blame
+
+
+@pytest.mark.parametrize("gain", [1, 1.0005])
+@pytest.mark.parametrize("sizes", [(200,), (16, 16), (4, 16, 16)])
+def test_a_convolution_is_held_to_the_sources_nodes(monkeypatch, sizes, gain):
+    def scaled(*arguments, run=kernel._run_kernel):
+        return [y * np.float32(gain) for y in run(*arguments)]
+
+    nodes = f"c = Conv<pads = {[1] * 2 * len(sizes)}>(x, w) y = Relu(c)"
+    weights = normal(64, 64, *[3] * len(sizes))
+    model = chain(nodes, x=f"float{[1, 64, *sizes]}", w=weights)
+    monkeypatch.setattr(kernel, "_run_kernel", scaled)
+    (site,) = (result := verify(model, convert(model))).sites
+    assert ("Convolution" in site.node.op, "/" in site.kernel) == (True, True)
+    assert (result.equal, site.culprit) == ((True, None) if gain == 1 else (False, Culprit.KERNEL))
 
 
 def test_a_wrong_body_although_the_kernel_hides_it():

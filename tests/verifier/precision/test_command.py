@@ -31,6 +31,9 @@ def test_sound_layers_with_a_poor_output(run):
     noisiest = next(line for line in done.stdout.splitlines() if "noisiest  " in line)
     assert "MatMul 'dense_node'" in noisiest
     assert "output 'y' poor" in done.stdout
+    assert "poolsmith optimize --precision int8" in done.stdout
+    limited = run(model, converted(model, "dynamic"), "--precision=int8", "--min-cosine=0")
+    assert (limited.exit_code, "poor" in limited.stdout) == (0, False)
 
 
 def test_every_faulty_layer_is_listed(run):

@@ -33,6 +33,7 @@ class LowerPrecision(Checker):
         super().__init__(a, b, settings.criteria)
         assert settings.precision is not None
         self.agreement = f"Every layer of B is as exact as {settings.precision} allows"
+        self._has_limits = bool(settings.limits) or not settings.tolerance.is_default
         self._used = precisions_in(b.nodes)
         narrow = (FloatCoding(dtype) for each, dtype in FLOAT_TYPES.items() if each in self._used)
         is_real = bool(settings.samples.sources)
@@ -58,7 +59,8 @@ class LowerPrecision(Checker):
         report = PrecisionReport(self._standard.precision, tuple(layers), tuple(self._notes()))
         notes = [*result.notes, *report.notes]
         poor = next(filter(_is_poor, result.outputs), None)
-        if poor and Kind.FAULT not in self.ledger.kinds:
+        # With limits of their own, users have said what is good enough.
+        if poor and Kind.FAULT not in self.ledger.kinds and not self._has_limits:
             warning = (
                 f"Warning: every layer is sound, but together they leave output '{poor.name}' poor."
             )
