@@ -3,6 +3,7 @@ import pytest
 from poolsmith import PoolsmithError, bench, convert, inspect
 from tests.graph.builders import parse
 from tests.optimizer.machine import pooled_model
+from tests.runtime.inputs.stateful import decoder, listener
 
 
 def test_repeats_are_grouped_with_inferred_attributes(machine):
@@ -90,3 +91,14 @@ def test_bench_really_runs_one_model():
 def test_bench_names_a_model_that_takes_other_inputs():
     with pytest.raises(PoolsmithError, match="model 'other'"):
         bench(pooled_model(), parse("other (float[1] z) => (float[1] y) { y = Neg(z) }"))
+
+
+def test_a_decoder_is_timed_on_a_prompt_and_on_a_step():
+    result = bench(decoder(), decoder(), budget=0.2)
+    (step,) = result.other_sizes
+    assert (result.shapes["input_ids"], step.shapes["input_ids"]) == ((1, 128), (1, 1))
+    assert step.speedup is not None
+
+
+def test_generated_scalars_are_told():
+    assert bench(listener(), budget=0.1).scalars == inspect(listener()).scalars == "sr = 16000"

@@ -182,6 +182,33 @@ def test_a_window_of_another_length(spelling):
     assert verify(windowed(spelling, 300), windowed(spelling, 400)).exit_code == 1
 
 
+def fused_decoder(window):
+    """It refuses a batch of prompts after a past, and takes some masks of the wrong length."""
+    text = f"""g (float[b, n, 16] x, int64[b, total] mask, float[b, 1, past, 16] past_k,
+                  float[b, 1, past, 16] past_v)
+            => (float[] y, float[] present_k, float[] present_v) {{
+        sums = ReduceSum(mask, ones) last = Sub(sums, ones) lengths = Cast<to = 6>(last)
+        shape = Shape(mask) size = Gather(shape, one) all = Cast<to = 6>(size)
+        y, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1,
+            local_window_size = {window}>(x, x, x, past_k, past_v, lengths, all) }}"""
+    return build(text, ones=[1], one=1)
+
+
+@pytest.mark.parametrize("window", [-1, 600])
+def test_the_window_of_a_fused_attention(window):
+    assert verify(fused_decoder(300), fused_decoder(window)).exit_code == 1
+
+
+def test_the_limits_of_a_detector():
+    def model(score=0.25, most=100):
+        text = """g (float[1, 20, 4] boxes, float[1, 1, 20] scores) => (int64[] y) {
+            y = NonMaxSuppression(boxes, scores, most, overlap, least) }"""
+        return build(text, most=[most], overlap=F([0.99]), least=F([score]))
+
+    assert verify(model(), model(score=0.2501)).exit_code == 1
+    assert "the size of 'y' is above 99" in verify(model(), model(most=300)).summary
+
+
 def test_a_window_too_long_to_try():
     result = verify(windowed("distance", 100_000), windowed("distance", 200_000))
     assert result.exit_code == 3

@@ -91,3 +91,11 @@ def test_the_command(tmp_path):
     assert "each on its own state: exact in step 1" in CliRunner().invoke(app, arguments).output
     document = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).output)
     assert document["drift"]["snr_db"] == [None] * 3
+
+
+def test_the_page_shows_the_drift_and_what_was_not_reached(tmp_path):
+    options = {"steps": 2, "state": ["sum:total"], "inputs": {"x": np.ones(4, np.float32)}}
+    verify(accumulator(), accumulator(most=5), report=tmp_path / "page.html", **options)
+    page = (tmp_path / "page.html").read_text()
+    assert "exact in step 2" in page
+    assert "<li>the constant 5 of Min" in page

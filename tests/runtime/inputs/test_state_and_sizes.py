@@ -45,7 +45,7 @@ def test_the_state_is_the_first_steps_and_positions_go_on_from_there():
     samples = accepted(decoder())
     first = next(each for each in samples if "first step" in each.sample.label)
     assert np.array_equal(samples[0].feeds["past_key"], first.results[1])
-    assert samples[0].feeds["position_ids"][1].tolist() == list(range(12, 19))
+    assert samples[0].feeds["position_ids"][0].tolist() == list(range(12, 19))
 
 
 def test_a_sum_that_only_the_graph_tells():

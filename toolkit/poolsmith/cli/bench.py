@@ -1,13 +1,16 @@
 """`poolsmith bench`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from poolsmith.cli import options
 from poolsmith.cli.output import say, say_json, table, warn
 from poolsmith.runtime.wording import counted, milliseconds, workload_text
+
+if TYPE_CHECKING:
+    from poolsmith.optimizer.benchmark import BenchResult
 
 
 def bench(
@@ -32,7 +35,6 @@ def bench(
 ) -> None:
     """Time a model, or compare the size, speed and accuracy of its copies."""
     from poolsmith import api
-    from poolsmith.reports.int8 import measures_of
 
     result = api.bench(
         *models,
@@ -49,6 +51,15 @@ def bench(
     if json:
         say_json(result.to_dict())
         return
+    _show(result)
+    for other in result.other_sizes:
+        say("")
+        _show(other)
+
+
+def _show(result: "BenchResult") -> None:
+    from poolsmith.reports.int8 import measures_of
+
     rows = [
         {
             "model": timing.model,
@@ -64,12 +75,14 @@ def bench(
     header = list({name: None for row in rows for name in row})
     cells = ([row.get(name, "-") for name in header] for row in rows)
     say(*table([header, *cells], right=range(1, len(header))), "")
-    say(f"{result.trials} sessions each, at {workload_text(result.shapes, threads)}.")
+    workload = workload_text(result.shapes, result.threads, result.scalars)
+    say(f"{result.trials} sessions each, at {workload}.")
     if any(timing.accuracy for timing in result.timings):
         given = counted(result.samples, "sample") if result.samples else "one generated sample"
         say(f"Accuracy is against the first model, for the worst output, on {given}.")
     if (last := result.timings[-1]).provider != "CPUExecutionProvider":
-        say(f"{'The copies' if models[2:] else 'B' if result.b else 'It'} ran on {last.provider}.")
-    if (speedup := result.speedup) and len(models) == 2:
+        who = "The copies" if result.timings[2:] else "B" if result.b else "It"
+        say(f"{who} ran on {last.provider}.")
+    if (speedup := result.speedup) and len(result.timings) == 2:
         verdict = "faster" if speedup.low > 1 else "slower" if speedup.high < 1 else "within noise"
         say(f"B runs at {speedup} the speed of A: {verdict}.")

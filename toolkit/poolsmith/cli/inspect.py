@@ -73,7 +73,7 @@ def _summary(result: "InspectResult", threads: int) -> Iterator[str]:
     if result.run_ms is None or result.shapes is None:
         yield f"{sites}."
         return
-    workload = workload_text(result.shapes, threads)
+    workload = workload_text(result.shapes, threads, result.scalars)
     yield f"{sites}, {percent(result.share)} of {milliseconds(result.run_ms)} at {workload}."
     yield (
         f"The profile predicts {result.expected_speedup:.2f}x from these rewrites. "

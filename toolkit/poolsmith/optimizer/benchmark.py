@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from itertools import chain
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx_ir as ir
 
 from poolsmith.graph import ModelSource, label_of, load_model, naming
 from poolsmith.graph.loading import data_files_of
@@ -57,7 +58,11 @@ class BenchResult:
     """Of the user's, that the accuracy was measured on. With 0, it was a generated one."""
     shapes: dict[str, tuple[int, ...]]
     threads: int
+    scalars: str
+    """The generated scalars and lengths, as text."""
     warnings: tuple[str, ...] = ()
+    other_sizes: tuple["BenchResult", ...] = ()
+    """For a decoder, whose figures above are those of a prompt, those of a single step."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -66,11 +71,27 @@ class BenchResult:
 def bench_models(
     sources: Sequence[ModelSource], settings: Settings, *, library: bool, provider: str
 ) -> BenchResult:
-    started, threads, (options,) = time.perf_counter(), settings.threads, settings.samples
     require_provider(provider)
-    first, *copies = models = list(map(load_model, sources))
+    models = list(map(load_model, sources))
     with naming(sources[0]):
-        workload = Workload.of(first, options, threads)
+        sizes = Workload.at_each_size(models[0], settings.samples, settings.threads)
+        workloads = list(islice(sizes, 1 if settings.samples[0].sources else None))
+    del sizes  # It holds a session.
+    each = replace(settings, budget=settings.budget and settings.budget / len(workloads))
+    first, *others = (_bench_at(w, sources, models, each, library, provider) for w in workloads)
+    return replace(first, other_sizes=tuple(others))
+
+
+def _bench_at(
+    workload: Workload,
+    sources: Sequence[ModelSource],
+    models: Sequence[ir.Model],
+    settings: Settings,
+    library: bool,
+    provider: str,
+) -> BenchResult:
+    started, threads, (options,) = time.perf_counter(), settings.threads, settings.samples
+    first, *copies = models
     for source, copy in zip(sources[1:], copies, strict=True):
         with naming(source):
             Workload.of(copy, InputOptions(workload.feed), threads)
@@ -123,6 +144,7 @@ def bench_models(
         len(samples),
         workload.shapes,
         threads,
+        workload.scalars,
         warnings,
     )
 

@@ -35,6 +35,8 @@ class InspectResult:
     """What profiles of the rewrites predict. Only `optimize` measures it."""
     shapes: dict[str, tuple[int, ...]] | None = None
     notes: tuple[str, ...] = ()
+    scalars: str = ""
+    """The generated scalars and lengths, as text."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,4 +84,6 @@ def _measured(
     most = max(1 / max(1 - share, _LEAST_REST), best.forecast)
     run_ms = 1000 * screen.source.profile.seconds
     notes = tuple(f"warning: {warning}" for warning in thread_warnings(workload.threads))
-    return InspectResult(reports, run_ms, share, most, best.forecast, workload.shapes, notes)
+    return InspectResult(
+        reports, run_ms, share, most, best.forecast, workload.shapes, notes, workload.scalars
+    )

@@ -67,6 +67,7 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         sites=form.sites,
         verification=verification,
         shapes=first.shapes,
+        scalars=workloads[0].scalars,
         threads=settings.threads,
         seconds=time.perf_counter() - started,
         sizes=tuple(form.sizes),

@@ -84,6 +84,8 @@ class OptimizeResult:
     verification: VerifyResult | None
     """None if the graph is unchanged."""
     shapes: dict[str, tuple[int, ...]]
+    scalars: str
+    """The generated scalars and lengths that it was timed at, as text."""
     threads: int
     seconds: float
     sizes: tuple[SizeReport, ...]

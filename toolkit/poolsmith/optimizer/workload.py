@@ -17,15 +17,12 @@ from poolsmith.runtime.memory import megabytes_of
 from poolsmith.runtime.profile import Profile, profile
 from poolsmith.runtime.sessions import CPU, Feed, open_session, ort, run
 from poolsmith.runtime.timing import Contender, Race, contender, has_thread_clock
-from poolsmith.runtime.weight_store import WeightStore, weight_bytes
+from poolsmith.runtime.weight_store import LARGE_BYTES, WeightStore, weight_bytes
 
 Inputs = InputSource | Sequence[InputSource] | None
 Shapes = Mapping[str, Sequence[int]] | None
 Ranges = Mapping[str, tuple[float, float]] | None
 Progress = Callable[[str], object]
-
-BIG_MODEL_BYTES = 2**29
-"""Beyond this, no more than two sessions are open at once."""
 
 _RANDOM_RUNS = 4
 
@@ -70,7 +67,7 @@ class Workload:
         stored, started = weights.copy_of(model), time.perf_counter()
         opened = open_session(stored, library=runs_natively(model), threads=threads)
         is_random = any(map(draws_random_numbers, all_nodes(model)))
-        is_big = weight_bytes(model) > BIG_MODEL_BYTES
+        is_big = weight_bytes(model) > LARGE_BYTES
         latest = cls({}, threads, time.perf_counter() - started, 0, is_random, is_big, weights)
 
         def timed_run(feed: Feed) -> list[Any]:

@@ -10,7 +10,7 @@ from poolsmith.runtime.wording import milliseconds, percent, shapes_text, worklo
 
 def facts_of(result: OptimizeResult) -> dict[str, str]:
     facts = {
-        "measured at": workload_text(result.shapes, result.threads),
+        "measured at": workload_text(result.shapes, result.threads, result.scalars),
         "before": milliseconds(result.before_ms),
         "after": milliseconds(result.after_ms),
         "speed-up": result.speedup,

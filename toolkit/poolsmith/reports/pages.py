@@ -9,7 +9,14 @@ from poolsmith.optimizer.results import Int8Report
 from poolsmith.reports.chart import error_chart
 from poolsmith.reports.int8 import recipe_rows, trade_chart
 from poolsmith.verifier import VerifyResult
-from poolsmith.verifier.explain.text import decibels, layer_text, mismatch_rows, number, pass_text
+from poolsmith.verifier.explain.text import (
+    decibels,
+    drift_rows,
+    layer_text,
+    mismatch_rows,
+    number,
+    pass_text,
+)
 
 
 @dataclass(frozen=True)
@@ -61,5 +68,6 @@ def _render(template: str, **context: object) -> str:
     )
     environment.filters.update(number=number, decibels=decibels, layer=layer_text, passes=pass_text)
     environment.globals.update(error_chart=error_chart, mismatch_rows=mismatch_rows)
+    environment.globals.update(drift_rows=drift_rows)
     environment.globals.update(trade_chart=trade_chart, recipe_rows=recipe_rows)
     return environment.get_template(template).render(context)

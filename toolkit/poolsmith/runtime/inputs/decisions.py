@@ -88,6 +88,10 @@ def categories_of(encoder: ir.Node, operand: ir.Value) -> dict[Scalar, Any]:
     return dict(zip(keys, next(iter(lists.values()), range(len(keys))), strict=False))
 
 
+def _listed(constants: Array | None) -> list[Any]:
+    return [] if constants is None else list(constants.tolist())
+
+
 def _text(item: object) -> object:
     return item.decode(errors="replace") if isinstance(item, bytes) else item
 
@@ -100,6 +104,9 @@ def _decisions(node: ir.Node) -> Iterator[Decision]:
         name, default = ("threshold", 0.0) if op == "Binarizer" else ("alpha", 1.0)
         threshold = node.attributes.get_float(name, default)
         yield Decision(node, operands(node)[0], threshold, _spans("Greater", 1, threshold))
+    elif op == "NonMaxSuppression":
+        for least in _listed(constant_of(node.inputs[4]) if len(node.inputs) > 4 else None):
+            yield Decision(node, operands(node)[1], least, _spans("Greater", 1, least))
     elif op in ("IsNaN", "Imputer"):
         yield from _missing_values(node, operands(node)[0])
     elif op in ENCODERS:
@@ -116,7 +123,7 @@ def _comparisons(node: ir.Node) -> Iterator[Decision]:
         bounds = (node.attributes.get_float(name) for name in ("min", "max"))
         constants += [None if bound is None else np.array([bound]) for bound in bounds]
     for place, numbers in enumerate(constants):
-        listed = [] if numbers is None else numbers.tolist()
+        listed = _listed(numbers)
         is_row = len(listed) > 1 and len(listed) == width_of(x) == width_of(node.inputs[place])
         for column, constant in enumerate(listed):
             if isinstance(constant, str) or isfinite(constant):

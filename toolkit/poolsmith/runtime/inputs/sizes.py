@@ -43,8 +43,11 @@ class Plan:
 
 VARIED = (Plan(3, 37, 2), Plan(2, 64, 32), Plan(1, 19))
 """Odd and oblong; a multiple of 32, which an encoder with skips needs; and a batch of one."""
-VARIED_WITH_CACHE = (Plan(2, 7, past=12), Plan(1, 19, past=5), Plan(1, 1, past=37))
-"""Fewer new tokens than old ones, more of them, and a single one."""
+VARIED_WITH_CACHE = (Plan(1, 7, past=12), Plan(2, 19, past=5), Plan(1, 1, past=37))
+"""Fewer new tokens than old ones, more of them, and a single one.
+
+The first settles how the sizes relate, so it has the batch that every decoder takes.
+"""
 
 TYPICAL = Plan(1, 128, past=0, is_realistic=True)
 TYPICAL_STEP = Plan(1, 1, past=128, is_realistic=True)

@@ -37,7 +37,9 @@ class Trials:
     def at(self, plan: Plan, kinds: Sequence[Kind]) -> Iterator[Accepted]:
         """One kind of sample, or each if no size has worked yet. Then the step before those."""
         before, known = len(self._skipped), len(self.calls)
-        for rules in self._generator.rules.readings():
+        # A model may accept a mask of the wrong length, so one reading holds for all its caches.
+        settled = [call.rules for call in self.calls if call.rules.pasts and call.seen]
+        for rules in settled[:1] or self._generator.rules.readings():
             goal = self._generator.call(rules, rules.chosen(plan))
             if goal in self._tried:
                 continue

@@ -18,6 +18,7 @@ from poolsmith.runtime.inputs.spans import Column, Scalar, Span
 from poolsmith.verifier.coverage.branches import conditions
 from poolsmith.verifier.coverage.constants import Constants
 from poolsmith.verifier.coverage.dependence import Follows
+from poolsmith.verifier.coverage.limits import Limit
 from poolsmith.verifier.coverage.targets import Box, Target
 from poolsmith.verifier.coverage.trees import is_ensemble, leaves
 
@@ -42,7 +43,8 @@ def value_aims(targets: Mapping[str, Sequence[Target]]) -> Iterator[Aim]:
     groups = sorted(targets.items(), key=lambda group: not group[1][0].is_required)
     rest = [target for _, group in groups[_MOST_REASONS:] for target in group]
     for reason, group in (*groups[:_MOST_REASONS], ("the other constants that differ", rest)):
-        places = ((t.value, t.box) for t in group if t.is_required or _is_direct(t.value))
+        worthwhile = (t for t in group if t.is_required or _is_direct(t.value))
+        places = ((t.value, t.box) for t in worthwhile if t.axis is None)
         yield from _aims(reason, places)
 
 
@@ -66,10 +68,8 @@ def usual_aims(sides: Sequence[Constants], *, is_rounded: bool) -> Iterator[Aim]
                 lengths |= dict.fromkeys(
                     _lengths(decision, side.follows[decision.operand], decides)
                 )
-            if (
-                side.follows[decision.operand] is not Follows.VALUES
-                or decision.node.op_type == "Where"
-            ):
+            is_on_values = side.follows[decision.operand] is Follows.VALUES
+            if not is_on_values or isinstance(decision, Limit) or decision.node.op_type == "Where":
                 continue
             spans: Iterable[Span] = decision.spans if decides else ()
             if _is_direct(decision.operand, decision.column):

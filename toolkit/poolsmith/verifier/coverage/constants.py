@@ -46,7 +46,9 @@ class Constants:
     def is_by_length(self, decision: Decision) -> bool:
         """Whether a longer or shorter input moves its operand, such as a count of tokens."""
         operand = decision.operand
-        if isinstance(decision, Limit) or self.follows[operand] < Follows.VALUES:
+        if isinstance(decision, Limit):
+            return decision.is_by_length
+        if self.follows[operand] < Follows.VALUES:
             return True
         origin = origin_of(operand)
         is_count = isinstance(decision.constant, int) and decision.node.op_type in ORDERINGS
@@ -67,7 +69,9 @@ class Constants:
 
     def _is_lost(self, decision: Decision, other: "Constants") -> bool:
         """An operator that this model lacks may hold the constant, as HardSwish holds a 6."""
-        follows = Follows.SIZES if isinstance(decision, Limit) else self.follows[decision.operand]
+        if isinstance(decision, Limit):
+            return decision.is_window
+        follows = self.follows[decision.operand]
         return follows is Follows.POSITIONS or (follows is Follows.VALUES and other.ops <= self.ops)
 
     def _target(self, decision: Decision, span: Span, *, is_required: bool) -> Target:

@@ -19,6 +19,10 @@ class Limit(Decision):
     """A decision on the size of one of the operand's axes."""
 
     axis: int = 0
+    is_window: bool = False
+    """It is no mere bound, which an exporter may have left in on an axis that never gets there."""
+    is_by_length: bool = True
+    """Otherwise the data decides the size, as that of a list of detections."""
 
 
 def limits(node: ir.Node, follows: Mapping[ir.Value, Follows]) -> Iterator[Decision]:
@@ -28,10 +32,13 @@ def limits(node: ir.Node, follows: Mapping[ir.Value, Follows]) -> Iterator[Decis
             if follows[counted] is Follows.POSITIONS and (c := _magnitude(other)):
                 yield Decision(node, counted, c, (Span(low=c - 1),))
     elif op == "Trilu" and (c := _magnitude(given[-1])):
-        yield Limit(node, given[0], c, (Span(low=c),), axis=-1)
+        yield Limit(node, given[0], c, (Span(low=c),), axis=-1, is_window=True)
+    elif op == "NonMaxSuppression" and len(node.inputs) > 2 and (c := _magnitude(node.inputs[2])):
+        yield Limit(node, node.outputs[0], c, (Span(low=c - 1),), is_by_length=False)
     elif op.endswith("Attention"):
         windows = (c for name, c in attributes_of(node).items() if "window" in name)
-        yield from (Limit(node, given[0], c, (Span(low=c),), axis=1) for c in windows if c > 0)
+        for c in (c for c in windows if c > 0):
+            yield Limit(node, given[0], c, (Span(low=c),), axis=1, is_window=True)
     elif op in ("Gather", "Slice") and not follows[given[0]]:
         if follows[node.outputs[0]] in (Follows.SIZES, Follows.POSITIONS):
             yield from _table_length(node, given[0])

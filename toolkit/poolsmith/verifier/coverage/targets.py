@@ -46,6 +46,8 @@ class Target:
     def _needs(self) -> str:
         if self.length:
             return f"a sample with a length of {self.length:,} or so"
+        if self.axis is not None:
+            return f"a sample in which the size of '{self.value.name}' is {self.box[None]}"
         if self.value.dtype is ir.DataType.BOOL and None in self.box:
             return f"a sample in which {name_of(self.value)} is {str(self.box[None].low).lower()}"
         parts = (f"{name_of(self.value, column)} is {span}" for column, span in self.box.items())
