@@ -16,7 +16,7 @@ from benchmarks.operators.regions import REGION_CASES
 from benchmarks.operators.report import Results, case_table, draw_chart
 from benchmarks.operators.scaling import scaling_table
 from benchmarks.operators.shapes import draw_cases
-from benchmarks.operators.targets import target_table
+from benchmarks.operators.targets import require_a_true_floor, target_table
 
 
 def measure(case: Case, threads: int, rounds: int) -> Seconds:
@@ -65,6 +65,7 @@ def main() -> None:
             print(f"### {title}, threads: {threads}\n\n{case_table(results)}\n", flush=True)
             if threads == 1:
                 alone[title] = results
+    require_a_true_floor(alone.values())
     first = options.files[0].name
     if options.chart and first in alone:
         draw_chart(alone[first], options.chart)

@@ -1,5 +1,6 @@
 """The figures that the kernels are judged by, from one-thread results."""
 
+from collections.abc import Iterable
 from statistics import geometric_mean
 
 from benchmarks.operators.report import PEERS, Results, table
@@ -28,6 +29,22 @@ def target_table(suite: Results, drawn: Results, others: Results) -> str:
         for what, target, cases, rivals, figure in rows
     ]
     return table(["what", "target", *builds], lines)
+
+
+def require_a_true_floor(suites: Iterable[Results]) -> None:
+    """A kernel that prefetches can beat the floor by a little. Twice means a floor that is slow."""
+    too_fast = [
+        f"{name} ({build}: {time / seconds['floor']:.2f})"
+        for results in suites
+        for name, seconds in results.items()
+        for build, time in seconds.items()
+        if build.startswith("ours") and time < seconds.get("floor", 0) / 2
+    ]
+    if too_fast:
+        raise SystemExit(
+            "The floor is no floor on this CPU, so no ratio to it holds. "
+            f"A kernel took under half its time on: {'; '.join(too_fast)}"
+        )
 
 
 def _times(results: Results, build: str, rivals: list[str]) -> dict[str, float]:
