@@ -59,75 +59,58 @@ void fold_short_runs(const Operands& job, const Block<typename Fold::Acc>& given
   }
 }
 
-// Runs of any length, kChains at a time, which gives long ones several streams.
+// Runs of any length, one after the other: memory is fastest when it is read in order.
 template <class Fold, class Reader, class Term>
 void fold_long_runs(const Operands& job, const Block<typename Fold::Acc>& given) {
   using Acc = typename Fold::Acc;
   using V = Vec<Acc>;
   using In = typename Reader::In;
-  constexpr int L = kLanes<Acc>, kStep = kCellsPerVector<Reader, Acc>,
-                kGroup = std::max(L, kChains);
-  constexpr int64_t kChain = kChainLength * kStep;
+  constexpr int L = kLanes<Acc>, kStep = kCellsPerVector<Reader, Acc>, kRound = kRunChains * kStep;
+  // The hardware's own prefetcher may stop at the end of a page.
+  constexpr int kAhead = 1024 / sizeof(In);
   const Block<Acc> block = given;
   const Reader read(job);
   const Term term(job);
   const Fold fold;
-  const V identity = splat(Fold::kIdentity);
   // A load across two cache lines takes a third longer from L2. So each long run starts with a few
   // cells on their own, by its index and not by its address, which would change the rounding.
-  const bool peels = kMasksFreely && kStep * sizeof(In) == kVectorBytes &&
-                     block.rows >= 32 * kStep && (block.offset | block.batch_stride) % kStep;
-  const int64_t whole = (block.rows - peels * (kStep - 1)) / kStep * kStep;
-  const int spare = block.rows - whole;
-  const In *const tensor = static_cast<const In*>(job.x.data), *const cells = tensor + block.offset;
-  const auto each = [](const auto& body) POOLSMITH_INLINE_LAMBDA { unroll<kChains>(body); };
+  const bool peels = kStep * sizeof(In) == kVectorBytes && block.rows >= 4 * kRound;
+  const In* const tensor = static_cast<const In*>(job.x.data);
 
-  for (int64_t first = 0; first < block.batch; first += kGroup) {
-    const int64_t count = std::min<int64_t>(kGroup, block.batch - first);
-    V totals[kGroup];
-    // Each chain takes neighbouring runs, so that it reads on where it left off.
-    const int64_t share = ceil_div(count, kChains), gap = share * block.batch_stride;
-    const In* run = cells + first * block.batch_stride;
-    const In* const last = run + (count - 1) * block.batch_stride;
-    for (int64_t turn = 0; turn < share; ++turn, run += block.batch_stride) {
-      const In* runs[kChains];
-      V chains[kChains], centres[kChains];
-      each([&](int c) POOLSMITH_INLINE_LAMBDA {
-        runs[c] = std::min(run + c * gap, last);  // Spare chains repeat the last run.
-        centres[c] = Term::kCentred
-                         ? splat(block.centres[first + std::min(c * share + turn, count - 1)])
-                         : V{};
-        const auto some = [&](const In* from, int size) POOLSMITH_INLINE_LAMBDA {
-          return read_some<Fold>(read, term, from, {size}, centres[c]);
-        };
-        if (!peels) return void(chains[c] = some(runs[c] + whole, spare));
-        const int head = (tensor - runs[c]) & (kStep - 1);
-        chains[c] = some(runs[c], head);
-        runs[c] += head;
-        for (int i = 0; i < 2 * kStep; i += kStep)
-          chains[c] =
-              fold(chains[c], some(runs[c] + whole + i, std::clamp(spare - head - i, 0, kStep)));
-      });
-      for (int64_t i = 0, end = std::min(whole, kChain);; end = std::min(whole, end + kChain)) {
-        for (; i < end; i += kStep) {
-          each([&](int c) POOLSMITH_INLINE_LAMBDA {
-            chains[c] = fold(chains[c], term(read(runs[c] + i, Whole{}), centres[c]));
-          });
-        }
-        V* const total = totals + turn;
-        if (end > kChain)
-          each([&](int c)
-                   POOLSMITH_INLINE_LAMBDA { chains[c] = fold(chains[c], total[c * share]); });
-        each([&](int c) POOLSMITH_INLINE_LAMBDA { total[c * share] = chains[c]; });
-        if (end == whole) break;
-        each([&](int c) POOLSMITH_INLINE_LAMBDA { chains[c] = identity; });
-      }
+  const auto fold_run = [&](int64_t run) POOLSMITH_INLINE_LAMBDA {
+    const int64_t offset = block.offset + run * block.batch_stride;
+    const In *cells = tensor + offset, *const end = cells + block.rows;
+    const V centre = Term::kCentred ? splat(block.centres[run]) : V{};
+    const auto some = [&](int64_t count) POOLSMITH_INLINE_LAMBDA {
+      return read_some<Fold>(read, term, cells, {static_cast<int>(count)}, centre);
+    };
+    const auto take = [&](V& chain) POOLSMITH_INLINE_LAMBDA {
+      chain = fold(chain, term(read(cells, Whole{}), centre));
+      cells += kStep;
+    };
+    V chains[kRunChains], rest = splat(Fold::kIdentity);
+    unroll<kRunChains>([&](int c) POOLSMITH_INLINE_LAMBDA { chains[c] = rest; });
+    if (const int64_t head = -offset & (kStep - 1); peels && head) rest = some(head), cells += head;
+    while (end - cells >= kRound) {
+      prefetch(cells + kAhead, kRound);
+      unroll<kRunChains>([&](int c) POOLSMITH_INLINE_LAMBDA { take(chains[c]); });
     }
-    sweep_once<L>(count, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
-      Acc* out = block.out + first + i;
-      const V results = fold_lanes<Fold>(totals + i, std::min<int64_t>(L, count - i));
-      at.store(out, block.accumulate ? fold(at.load(out), results) : results);
-    });
+    while (end - cells >= kStep) take(rest);
+    if (cells < end) rest = fold(rest, some(end - cells));
+    return fold(rest, fold_terms<Fold, kRunChains>(
+                          [&](int c) POOLSMITH_INLINE_LAMBDA { return chains[c]; }));
+  };
+
+  for (int64_t first = 0; first < block.batch; first += L) {
+    const Partial at{static_cast<int>(std::min<int64_t>(L, block.batch - first))};
+    V totals[L];
+    for (int run = 0; run < at.count; ++run) totals[run] = fold_run(first + run);
+    const V results = fold_lanes<Fold>(totals, at.count);
+    const auto store = [&](auto where) POOLSMITH_INLINE_LAMBDA {
+      Acc* const out = block.out + first;
+      where.store(out, block.accumulate ? fold(where.load(out), results) : results);
+    };
+    at.count == L ? store(Whole{}) : store(at);
   }
 }
 
@@ -135,7 +118,7 @@ void fold_long_runs(const Operands& job, const Block<typename Fold::Acc>& given)
 template <class Fold, class Reader, class Term>
 void fold_contiguous(const Operands& job, const Block<typename Fold::Acc>& block) {
   using Acc = typename Fold::Acc;
-  constexpr int L = kLanes<Acc>, kShortVectors = 31;
+  constexpr int L = kLanes<Acc>, kShortVectors = 23;
   Block<Acc> rest = block;
   if constexpr (sizeof(Acc) == 4 && !std::is_same_v<Term, Raised>) {
     if (block.rows <= kShortVectors * kCellsPerVector<Reader, Acc>) {

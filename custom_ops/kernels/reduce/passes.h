@@ -24,6 +24,8 @@ using BlockKernel = void (*)(const Operands&, const Block<Acc>&);
 
 // Independent accumulators: enough to hide the latency of an addition at one load a cycle.
 constexpr int kChains = 4;
+// Those of one contiguous run, which reads two vectors a cycle.
+constexpr int kRunChains = 8;
 
 // Additions in one chain. Longer folds start new chains, so that rounding errors stay small.
 constexpr int64_t kChainLength = 128;

@@ -32,21 +32,21 @@ class Reducer {
     columns_ = std::min(columns_, g_.inner);
     // A contiguous kernel folds a vector of results at once.
     // Between slabs it jumps, so it first reads on for a few pages.
-    const int64_t items = std::max(
-        kTileBytes / size_of(job.x.type) / (depth * g_.inner),
-        g_.slabs.size() > 1 && !rereads ? kMaxTile / std::max<int64_t>(g_.rows * g_.inner, 1) : 0);
-    const int64_t least = g_.inner > 1          ? 1
-                          : g_.slabs.size() > 1 ? L
-                          : g_.batch >= kChains ? kChains
-                                                : 1;
-    batch_ = std::clamp(items > L ? items / L * L : items / least * least, least,
-                        std::max(least, kMaxTile / g_.inner));
+    const int64_t items = std::max(kTileBytes / size_of(job.x.type) / (depth * g_.inner),
+                                   g_.slabs.size() > 1 && !rereads
+                                       ? 4 * kMaxTile / std::max<int64_t>(g_.rows * g_.inner, 1)
+                                       : 0);
+    const int64_t least = g_.inner == 1 && g_.slabs.size() > 1 ? L : 1;
+    batch_ =
+        std::clamp(items > L ? items / L * L : items, least, std::max(least, kMaxTile / g_.inner));
     if (columns_ < g_.inner) batch_ = 1;
 
     column_tiles_ = ceil_div(g_.inner, columns_);
     batch_tiles_ = ceil_div(g_.batch, batch_);
     tiles_ = g_.groups.size() * batch_tiles_ * column_tiles_;
-    const int64_t elements = g_.output_elements() * (depth + 1);
+    // Bytes that stay integers are folded so fast that another thread pays only from a megabyte on.
+    const int64_t ease = std::is_integral_v<Acc> && is_byte(job.x.type) ? 16 : 1;
+    const int64_t elements = g_.output_elements() * (depth + 1) / ease;
     tasks_ = task_count(tiles_, elements);
     // Too few tiles to keep threads busy: they take parts of one tile's cells instead.
     if (tiles_ < kEnoughTiles) parts_ = std::min(task_count(depth, elements / tiles_), kMaxParts);
@@ -122,10 +122,8 @@ class Reducer {
     // Rows of a few columns would leave lanes idle, so L of them are taken as one long row.
     const bool leaves_lanes = g.inner % pass.strided_lanes != 0 && g.inner / pass.strided_lanes < 2;
     const bool joins_rows = g.inner > 1 && leaves_lanes&& g.rows >= 8 * L;
-    // Too few runs would leave chains idle, so each is cut into one piece for every chain.
-    const bool cuts_runs = g.inner == 1 && tile.batch < kChains - 1 && g.rows >= 16 * kChains * L;
     // A leaf has at most this many chains for each result, side by side or one after the other.
-    const int64_t chains = g.inner == 1 ? 16 * L * (cuts_runs ? kChains : 1) : joins_rows ? L : 1;
+    const int64_t chains = g.inner == 1 ? kRunChains * L : joins_rows ? L : 1;
     const int64_t leaf =
         std::max(kChainLength, g.slabs.size() == 1 ? chains * kChainLength
                                                    : std::min(chains * kChainLength, 16 * g.rows));
@@ -156,28 +154,11 @@ class Reducer {
         block.rows = std::min(g.rows - row, last - first);
         if (joins_rows) {
           fold_joined(block);
-        } else if (cuts_runs) {
-          fold_cut(block);
         } else {
           (g.inner == 1 ? pass.contiguous : pass.strided)(reducer.job_, block);
         }
         first += block.rows;
         block.accumulate = true;
-      }
-    }
-
-    void fold_cut(const Block<Acc>& block) const {
-      const int64_t piece = block.rows / (kChains * L) * L, rest = block.rows - kChains * piece;
-      for (int64_t item = 0; item < block.batch; ++item) {
-        Acc totals[kChains], repeated[kChains];
-        std::fill_n(repeated, kChains, centres ? centres[item] : 0);
-        const int64_t offset = block.offset + item * block.batch_stride;
-        pass.contiguous(reducer.job_,
-                        {offset, kChains, piece, piece, 1, 1, totals, 1, false, repeated});
-        if (rest)
-          pass.contiguous(reducer.job_,
-                          {offset + kChains * piece, 1, 0, rest, 1, 1, totals, 1, true, repeated});
-        merge_copies(totals, kChains, block.out + item, block.accumulate);
       }
     }
 
