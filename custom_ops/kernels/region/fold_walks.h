@@ -153,6 +153,33 @@ void fold_short_rows(float* to, int64_t size, region::Strip x, region::Extent ex
   }
 }
 
+// An ArgMax down columns, in one pass over whole cache lines. Rows are often a multiple of 4 KB
+// apart, and then none stays in L1 for a second visit. Returns how many columns it has done.
+template <class Fold>
+int64_t find_leaders(float* to, int64_t size, const float* x, int64_t row_stride,
+                     int64_t columns_ahead, region::Extent extent, bool is_first_part) {
+  constexpr int L = kLanes<float>, kVectors = 4;
+  int64_t i = 0;
+  for (; i + kVectors * L <= extent.columns; i += kVectors * L) {
+    typename Fold::Leader leaders[kVectors];
+    Vec<float> position{};
+    const float* cells = x + i;
+    for (int64_t left = extent.rows; left > 0; --left, cells += row_stride, position += 1) {
+      prefetch<Cache::kL2>(cells + columns_ahead, kVectors * L);
+      unroll<kVectors>([&](int v) POOLSMITH_INLINE_LAMBDA {
+        leaders[v].meet(Whole::load(cells + v * L), position);
+      });
+    }
+    unroll<kVectors>([&](int v) POOLSMITH_INLINE_LAMBDA {
+      const Vec<float> start = is_first_part ? Whole::load(x + i + v * L) : Vec<float>{};
+      const auto pair = Fold::of_rank(leaders[v].peak, leaders[v].rank, start);
+      Whole::store(to + i + v * L, pair.first);
+      Whole::store(to + size + i + v * L, pair.second);
+    });
+  }
+  return i;
+}
+
 template <class Fold>
 void fold_tile(const region::Strip& y, int64_t size, const region::Strip& x, int64_t columns_ahead,
                region::Extent extent, bool is_first_part) {
@@ -177,7 +204,12 @@ void fold_tile(const region::Strip& y, int64_t size, const region::Strip& x, int
       if (Fold::kHasSecond) to[size] = pair.second[0];
       continue;
     }
-    sweep_once<kLanes<float>>(extent.columns, [&](int64_t i, auto at) POOLSMITH_INLINE_LAMBDA {
+    int64_t done = 0;
+    if constexpr (folds::kIsArgMax<Fold>)
+      done = find_leaders<Fold>(to, size, from, step, columns_ahead, extent, is_first_part);
+    sweep_once<kLanes<float>>(extent.columns - done, [&](int64_t i,
+                                                         auto at) POOLSMITH_INLINE_LAMBDA {
+      i += done;
       if (columns_ahead && i * sizeof(float) % kCacheLine == 0) {
         for (int64_t row = 0; row < extent.rows; ++row)
           prefetch<Cache::kL2>(from + row * step + i + columns_ahead, 1);

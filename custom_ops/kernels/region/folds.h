@@ -228,10 +228,24 @@ struct ArgMax {
     const V rank = cells.template fold<Peak>([=](V x, auto cell) POOLSMITH_INLINE_LAMBDA {
       return x == cell.own(peak) ? (kLast ? cell.position : -cell.position) : none;
     });
-    const V start = is_first_part ? cells.start() : V{};
-    const auto is_void = (rank == none) | (start != start);
+    return of_rank(peak, rank, is_first_part ? cells.start() : V{});
+  }
+  // `rank` is the position with either sign, or minus infinity if no cell was a number.
+  static POOLSMITH_INLINE Pair of_rank(V peak, V rank, V start) {
+    const auto is_void = (rank == -kInfinity) | (start != start);
     return {is_void ? splat(__builtin_nanf("")) : peak, is_void ? V{} : abs(rank)};
   }
+
+  // The same in one pass, where each lane meets its cells in order.
+  struct Leader {
+    V peak = splat(-kInfinity), rank = kLast ? peak : V{};
+
+    POOLSMITH_INLINE void meet(V x, V position) {
+      rank = (kLast ? x >= peak : x > peak) ? position : rank;
+      peak = Peak::of(peak, x);
+    }
+  };
+
   template <class Parts>
   static POOLSMITH_INLINE auto merged(const Parts& parts) {
     D best = parts.first(0), index = parts.second(0);
@@ -246,6 +260,11 @@ struct ArgMax {
     return bit_cast<Vec<float, kLanes<double>>>(convert<int32_t>(index));
   }
 };
+
+template <class Fold>
+constexpr bool kIsArgMax = false;
+template <bool kLast>
+constexpr bool kIsArgMax<ArgMax<kLast>> = true;
 
 using arg_max = ArgMax<false>;
 using arg_max_last = ArgMax<true>;
