@@ -82,7 +82,9 @@ POOLSMITH_INLINE Vec<uint16_t, kLanesOf<V>> to_half(V floats) {
   using Bits = Vec<uint32_t, N>;
 #if defined(__AVX2__)
   if constexpr (N == kLanes<float>) {
-    return (Vec<uint16_t, N>)POOLSMITH_X86(cvtps_ph)(floats, _MM_FROUND_TO_NEAREST_INT);
+    auto halves = POOLSMITH_X86(cvtps_ph)(floats, _MM_FROUND_TO_NEAREST_INT);
+    asm("" : "+v"(halves));  // On Zen, converting straight into memory takes twice as long.
+    return (Vec<uint16_t, N>)halves;
   }
 #elif defined(__aarch64__) && !defined(__ARM_FEATURE_SVE_BITS)
   if constexpr (N == 4) return (Vec<uint16_t, N>)vcvt_f16_f32((float32x4_t)floats);

@@ -31,6 +31,34 @@ bool pool(const Runner& run, Chance& chance) {
   });
 }
 
+bool wide_pool(const Runner& run, Chance& chance) {
+  const PoolGeometry g = random_wide_pool(chance);
+  const DType type = chance.among({DType::kFloat, DType::kHalf, DType::kUint8, DType::kInt8});
+  const Sample x(type, g.input_elements(), chance, chance.one_in(8)), y(type, g.output_elements());
+  PoolJob job{{x.input(), y.output(), {}, {}}};
+  job.kind = chance.among({PoolKind::kMean, PoolKind::kMeanWithPads});
+  if (is_byte(type)) {
+    job.x.quantization = {chance.among({1.0f, 1.5f, 7.0f}),
+                          static_cast<int>(chance.between(0, 99))};
+    job.y.quantization = {1, static_cast<int>(chance.between(0, 99))};
+  } else if (chance.one_in(2)) {
+    job.kind = PoolKind::kMax;
+  }
+  job.geometry = g.simplified();
+  run(job);
+  const Quantization codes = job.x.quantization;
+  return y.holds_everywhere([&](int64_t i) {
+    double total = job.adds() ? 0 : -INFINITY;
+    const Windowed counts = visit_window(g, i, [&](int64_t cell) {
+      total =
+          job.adds() ? total + (x[cell] - codes.zero_point) * codes.scale : larger(total, x[cell]);
+    });
+    if (!job.adds()) return total;
+    return total / (job.kind == PoolKind::kMean ? counts.cells : counts.padded_cells) +
+           job.y.quantization.zero_point;
+  });
+}
+
 bool argmax(const Runner& run, Chance& chance) {
   const PoolGeometry g = random_pool(chance, chance.between(1, 3), false);
   const DType type =
@@ -47,7 +75,8 @@ bool argmax(const Runner& run, Chance& chance) {
          y.holds_everywhere([&](int64_t i) { return indices[i] < 0 ? -INFINITY : x[indices[i]]; });
 }
 
-const Test kTests[] = {{"pool", pool, 1000}, {"argmax", argmax, 150}};
+const Test kTests[] = {
+    {"pool", pool, 1000}, {"wide_pool", wide_pool, 100}, {"argmax", argmax, 150}};
 
 }  // namespace
 }  // namespace poolsmith::tests

@@ -50,6 +50,26 @@ inline PoolGeometry random_deep_pool(Chance& chance) {
   return {channels_last ? 1 : channels, {}, axis(), axis(), channels_last ? channels : 1};
 }
 
+// Windows of up to a few hundred cells along one to three axes, mostly at a stride of 1.
+inline PoolGeometry random_wide_pool(Chance& chance) {
+  const int rank = chance.among({1, 2, 2, 2, 3});
+  const int64_t stride = chance.among({1, 1, 1, 1, 2, 3, rank == 1 ? 70 : 17});
+  Axis axes[kMaxSpatialAxes];
+  for (int i = 0; i < rank; ++i) {
+    const int64_t size = rank == 1   ? chance.between(25, 280)
+                         : rank == 2 ? chance.between(5, 18)
+                                     : chance.between(4, 7);
+    const auto pad = [&] { return chance.among<int64_t>({0, size / 2, size / 2, size - 1}); };
+    const Window window{size, stride, 1, pad(), pad(), {}, chance.one_in(3)};
+    axes[i] = Axis::sliding(window, size + chance.size(rank == 1 ? 4200 : rank == 2 ? 40 : 5));
+  }
+  const int64_t most = 40000 / PoolGeometry::of(1, axes, rank, 1).work() + 1;
+  const int64_t channels = std::min(most, chance.size(140));
+  const bool channels_last = chance.one_in(2);
+  return PoolGeometry::of(channels_last ? chance.between(1, 2) : channels, axes, rank,
+                          channels_last ? channels : 1);
+}
+
 struct Windowed {
   int64_t cells = 0, padded_cells = 0;
 };

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from poolsmith.operators import OPERATORS
-from poolsmith.runtime.single_node import kernel_name
+from poolsmith.runtime.single_node import kernel_in, kernel_name, operator_model
 from tests.kernels.checking import (
     BYTES,
     FLOATS,
@@ -348,8 +348,62 @@ def test_windows_that_lie_end_to_end(rng):
     check("Quantized" * bool(scales) + op, attributes, x, *scales)
 
 
+@examples(50)
+@given(generators())
+def test_wide_windows(rng):
+    dtype, rank = pick(rng, ["float32", "float16", *BYTES]), pick(rng, [1, 2, 2, 2])
+    op = "AveragePool" if dtype in BYTES else pick(rng, ["MaxPool", "AveragePool"])
+    kernel = rng.integers(*[(25, 300), (5, 20)][rank - 1], rank)
+    attributes = {
+        "kernel_shape": kernel.tolist(),
+        "strides": [pick(rng, [1, 1, 1, 1, 2, 3, int(kernel[0])])] * rank,
+        "pads": [int(pick(rng, [0, k // 2, k // 2, k - 1])) for k in [*kernel, *kernel]],
+    } | own_attributes(rng, op)
+    plane = [k + edge_size(rng, [4200, 40][rank - 1]) for k in kernel]
+    channels = edge_size(rng, min(140, 100_000 // int(np.prod(plane))))
+    layout = pick(rng, ["", "ChannelsLast"]) if rank == 2 else ""
+    x = random_tensor(rng, (2, *plane, channels) if layout else (1, channels, *plane), dtype)
+    scales = random_scales(rng, dtype) if dtype in BYTES else []
+    check("Quantized" * bool(scales) + layout + op, attributes, x, *scales, threads=2)
+
+
+@pytest.mark.parametrize("height", [64, 65, 128, 129])
+@pytest.mark.parametrize("channels", [1, 3, 64])
+def test_running_sums_of_extreme_codes_do_not_wrap(height, channels):
+    x = np.zeros((1, height + 3, 40, channels), np.uint8)
+    x[:, :, 10:25] = 255
+    for zero_point in (0, 255):
+        scales = [np.array(1, np.float32), np.array(zero_point, np.uint8)] * 2
+        check("QuantizedChannelsLastAveragePool", {"kernel_shape": [height, 9]}, x, *scales)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (7, 1)])
+def test_a_maximum_orders_every_float16(size, stride):
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    x = np.full((1, 10, 10, every.size), -np.inf, np.float16)
+    x[0, 0, 0], x[0, 9, 9] = every, every
+    x[0, 8, 8] = np.random.default_rng(0).permutation(every)
+    attributes = {"kernel_shape": [size] * 2, "strides": [stride] * 2}
+    check("ChannelsLastMaxPool", attributes, x, scale=0)
+
+
+@examples(40)
+@given(generators())
+def test_byte_maxima_on_short_rows(rng):
+    attributes = {
+        "kernel_shape": [3, 3],
+        "strides": [2, 2],
+        "pads": rng.integers([2, 3, 3, 3]).tolist(),
+        "ceil_mode": int(rng.integers(2)),
+    }
+    shape = (1, 3, rng.integers(3, 12), pick(rng, [16, 32, 64]) + rng.integers(-4, 2))
+    check("MaxPool", attributes, random_tensor(rng, shape, pick(rng, BYTES)))
+
+
 @pytest.mark.parametrize("dtype", BYTES)
-@pytest.mark.parametrize(("size", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (7, 1)])
+@pytest.mark.parametrize(
+    ("size", "stride"), [(2, 1), (2, 2), (3, 1), (3, 2), (7, 1), (8, 1), (9, 1)]
+)
 @pytest.mark.parametrize("layout", ["", "ChannelsLast"])
 def test_codes_that_keep_their_scale_are_exact_with_halves_to_even(layout, size, stride, dtype):
     rng = np.random.default_rng(0)
@@ -378,6 +432,7 @@ def test_every_float16_survives_a_round_trip():
         ("across_planes", "AveragePool", "FLOAT16", (1, 64, 12, 12), 9),
         ("rolling_f32", "MaxPool", "FLOAT", (1, 8, 40, 40), 2),
         ("rolling_u8", "MaxPool", "INT8", (1, 8, 40, 40), 2),
+        ("prefixes", "ChannelsLastMaxPool", "FLOAT16", (1, 19, 19, 64), 13),
         ("slices_first", "MaxPool", "FLOAT", (1, 3, 16, 40, 8), 3),
         ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),
         ("separable_f32", "AveragePool", "FLOAT16", (1, 8, 40, 40), 9),
@@ -401,6 +456,22 @@ def test_some_rows_need_cheap_shuffles(row, sets, window):
     chosen = kernel_name("MaxPool", attributes, [(ir.DataType.FLOAT, (1, 64, 14, 14))])
     isa, chosen_row = chosen.split("/")
     assert (chosen_row == row) == (isa in sets)
+
+
+def test_windows_that_share_no_cells_are_folded_directly():
+    attributes = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    inputs = [(ir.DataType.FLOAT, (1, 38, 38, 32))]
+    assert kernel_name("ChannelsLastAveragePool", attributes, inputs).endswith("/direct")
+
+
+def test_wide_means_of_codes_take_running_sums():
+    arrays = [
+        np.zeros((1, 3, 99, 99), np.uint8),
+        *[np.ones((), np.float32), np.ones((), np.uint8)] * 2,
+    ]
+    model = operator_model("QuantizedAveragePool", {"kernel_shape": [13, 13]}, *arrays)
+    feed = {x.name: array for x, array in zip(model.graph.inputs, arrays, strict=True)}
+    assert kernel_in(model, feed).endswith("/running_u8_mean")
 
 
 def test_an_operator_with_two_outputs_names_its_kernel():

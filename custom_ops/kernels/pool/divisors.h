@@ -12,6 +12,11 @@ struct Divisor {
   T cells, reciprocal;
 };
 
+inline Divisor<float> divisor_of(const PoolJob& job, const Axis& axis, int64_t window) {
+  const float cells = job.divisor(axis, window);
+  return {cells, 1 / cells};
+}
+
 // Two whole vectors may be loaded from any column. Between the edges all columns are alike, and the
 // tables leave `skipped` of them out, from `first_inside` on.
 template <class Real>

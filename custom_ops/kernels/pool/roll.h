@@ -34,6 +34,7 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, Col
   using In = typename Reader::In;
   constexpr int L = kLanes<typename Fold::Acc>, kSize = Window::kSize, kStride = Window::kStride;
   constexpr int kKept = kSize - kStride;
+  constexpr bool kSkips = !Window::kOneVector;  // Over the rest of each row.
   const PoolGeometry& g = job.geometry;
   const auto patch = given;
   const Sink sink = patch.sink;
@@ -52,13 +53,20 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, Col
   const auto column_factor = sink.columns(columns.first);
   const auto steady_factor = sink.factor(column_factor, sink.row(steady < overhang ? steady : 0));
   const Partial narrow{static_cast<int>(std::min<int64_t>(out_row, L))};
+  // Narrow rows are written in order, so a whole vector may run on into those that follow. A mask
+  // over single bytes is slow everywhere.
+  const bool masks_freely = kMasksFreely && sizeof(*patch.out) == sizeof(float);
+  const int64_t size = (patch.planes - 1) * out_plane + patch.rows * out_row;
+  const auto* const first_masked = patch.out + (out_row >= L ? size
+                                                : phases > 1 ? 0
+                                                             : std::max<int64_t>(size - L + 1, 0));
 
   const auto read = [&](const In* cells) POOLSMITH_INLINE_LAMBDA {
     Row row = Window::kDeep ? Rows::padding() : reader.read(cells);
     for (int64_t z = 0; z < (Window::kDeep ? patch.slices : 1); ++z, cells += patch.slice_step) {
       // The hardware cannot foresee a walk down columns. Three slices leave no room in L1.
-      prefetch<Window::kDeep && kSize == 3 ? Cache::kL2 : Cache::kL1>(cells + patch.cells_ahead,
-                                                                      Window::kLaneStep * L);
+      constexpr Cache kInto = Window::kDeep && kSize == 3 ? Cache::kL2 : Cache::kL1;
+      if (kSkips) prefetch<kInto>(cells + patch.cells_ahead, Window::kLaneStep * L);
       if constexpr (Window::kDeep) {
         const Row slice = reader.read(cells);
         row = Rows::row_of(
@@ -83,8 +91,9 @@ void roll(const PoolJob& job, const Patch<typename Reader::In, Sink>& given, Col
                                            POOLSMITH_INLINE_LAMBDA { return rows[i].parts[part]; });
       });
       const auto results = sink(reader.windows(folded), factor);
-      prefetch(out + patch.out_ahead, L);
-      const bool is_narrow = kAtEdge && (kMasksFreely || narrow.count < L);
+      if (kSkips) prefetch(out + patch.out_ahead, L);
+      const bool is_narrow =
+          kAtEdge && (masks_freely || __builtin_expect(out >= first_masked, false));
       is_narrow ? narrow.store(out, results) : Whole::store(out, results);
       unroll<kKept>([&](int i) POOLSMITH_INLINE_LAMBDA { rows[i] = rows[i + kStride]; });
       r += phases, out += out_step;

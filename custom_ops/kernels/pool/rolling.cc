@@ -11,13 +11,20 @@ Roller<typename Reader::In, Sink> choose_roller(const PoolGeometry& g) {
   const auto roller = [](auto window) -> Roller<typename Reader::In, Sink> {
     using Window = decltype(window);
     // Strided channels do little but wait for memory, so one kernel serves them everywhere.
-    constexpr bool kMasksInside = Window::kLaneStep != Window::kStride;
+    // Short rows have no inside.
+    constexpr bool kMasksInside = Window::kLaneStep != Window::kStride || Window::kOneVector;
     return {roll<Fold, Reader, Term, Window, kMasksInside>, roll<Fold, Reader, Term, Window, true>,
             kLanes<typename Fold::Acc>};
   };
   const int64_t size = g.width.kernel;
   const auto halving = [&](auto deep) {
     if (size == 2) return roller(Square<2, 2, 2, deep>{});
+    if constexpr (sizeof(typename Fold::Acc) == 1) {
+      if (g.width.pad_begin + g.width.in <= kVectorBytes) {
+        return g.width.pad_begin % 2 ? roller(OnShortRows<Square<3, 2, 2, false, true>>{})
+                                     : roller(OnShortRows<Square<3, 2>>{});
+      }
+    }
     return g.width.pad_begin % 2 ? roller(Square<3, 2, 2, deep, true>{})
                                  : roller(Square<3, 2, 2, deep>{});
   };
@@ -70,8 +77,7 @@ void roll_bytes(const PoolJob& job, const Threads& threads) {
 void rolling_f32(const PoolJob& job, const Threads& threads) {
   using ReadFloats = ReadNumbers<float, float>;
   if (job.x.type == DType::kHalf) {
-    return roll_reals<ReadHalves<float>, AsHalves<Mean<float>>, AsHalves<AsIs<float>>>(job, threads,
-                                                                                       nullptr);
+    return roll_reals<ReadHalves<float>, MeanAsHalves, AsHalves>(job, threads, nullptr);
   }
   if (job.power.is_identity())
     return roll_reals<ReadFloats, Mean<float>, AsIs<float>>(job, threads, real_finish<float>(job));

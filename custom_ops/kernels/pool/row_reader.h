@@ -14,6 +14,13 @@ struct Square {
   static constexpr bool kDeep = kDeep_;         // Whether it spans several slices.
   // For 3x3 at a stride of 2 behind a pad: loads then start a cell later, where they are aligned.
   static constexpr bool kStartsOdd = kStartsOdd_;
+  static constexpr bool kOneVector = false;
+};
+
+// A window at a stride of 2, on rows that fit in one vector with the padding before them.
+template <class Window>
+struct OnShortRows : Window {
+  static constexpr bool kOneVector = true;
 };
 
 // What a vector of windows takes from one input row. Loads run past the ends of the row into its
@@ -28,7 +35,7 @@ class RowReader {
  public:
   // If a load gives one cell for each window, the row is folded at once. Otherwise its vectors stay
   // apart, so that the shuffles come after the rows have been folded, once for all of them.
-  static constexpr int kParts = kIsDense ? 1 : kSize;
+  static constexpr int kParts = kIsDense || Window::kOneVector ? 1 : kSize;
   struct Row {
     V parts[kParts];
   };
@@ -72,28 +79,29 @@ class RowReader {
             fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA { return load(offsets_[tap]); });
         return kAddsCodes ? folded - zero_points_ : folded;
       } else {
-        return load(part * L + (Window::kStartsOdd ? 1 - L : 0));
+        return load(part * L + (Window::kStartsOdd ? 1 - (kParts > 1) * L : 0));
       }
     });
   }
 
   POOLSMITH_INLINE V windows(const Row& folded) const {
-    const V* parts = folded.parts;
+    // On short rows, the lanes that would come from other parts are masked.
+    const auto part = [&](int i) POOLSMITH_INLINE_LAMBDA { return folded.parts[i % kParts]; };
     if constexpr (kIsDense) {
-      return parts[0];
+      return part(0);
     } else if constexpr (Window::kStartsOdd) {
-      const V last = odds(parts[1], parts[2]);
+      const V last = odds(part(1), part(2));
       return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
         return tap == 2   ? last
-               : tap == 1 ? evens(parts[1], parts[2])
-                          : shift_in<L - 1>(parts[0], last);
+               : tap == 1 ? evens(part(1), part(2))
+                          : shift_in<L - 1>(part(0), last);
       });
     } else {
-      const V first = evens(parts[0], parts[1]);
+      const V first = evens(part(0), part(1));
       return fold_taps([&](int tap) POOLSMITH_INLINE_LAMBDA {
         return tap == 0   ? first
-               : tap == 1 ? odds(parts[0], parts[1])
-                          : shift_in(first, parts[kParts - 1]);
+               : tap == 1 ? odds(part(0), part(1))
+                          : shift_in(first, part(kSize - 1));
       });
     }
   }

@@ -26,6 +26,18 @@ void across_planes(const PoolJob& job, const Threads& threads);
 bool suits_slices_first(const PoolJob& job);
 void slices_first(const PoolJob& job, const Threads& threads);
 
+// For 8-bit means of wide windows.
+bool suits_running_u8_mean(const PoolJob& job);
+void running_u8_mean(const PoolJob& job, const Threads& threads);
+
+// For wide windows on small images whose pixels fill a vector.
+bool suits_prefixes(const PoolJob& job);
+void prefixes(const PoolJob& job, const Threads& threads);
+
+// For windows that share no cells, over pixels that fill a vector.
+bool suits_direct(const PoolJob& job);
+void direct(const PoolJob& job, const Threads& threads);
+
 // For any window.
 void separable_f32(const PoolJob& job, const Threads& threads);
 void separable_u8_max(const PoolJob& job, const Threads& threads, Redo& redo);

@@ -7,6 +7,7 @@
 
 #include "kernels/pool/divisors.h"
 #include "kernels/readers.h"
+#include "simd/pairs.h"
 #include "simd/shuffle.h"
 
 namespace poolsmith::POOLSMITH_TARGET {
@@ -22,6 +23,7 @@ struct AsIs {
   POOLSMITH_INLINE int columns(int64_t) const { return 0; }
   POOLSMITH_INLINE int row(int64_t) const { return 0; }
   POOLSMITH_INLINE int factor(int, int) const { return 0; }
+  POOLSMITH_INLINE int factor_of_pixel(Divisor<float>, Divisor<float>) const { return 0; }
   POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> windows, int) const { return windows; }
 };
 
@@ -48,6 +50,10 @@ struct Mean : Dividing<Acc> {
   POOLSMITH_INLINE Factor factor(Factor columns, Divisor<Acc> row) const {
     return {columns.cells * row.cells, columns.reciprocal * row.reciprocal};
   }
+  // Where all lanes are channels of one pixel.
+  POOLSMITH_INLINE Factor factor_of_pixel(Divisor<Acc> column, Divisor<Acc> row) const {
+    return factor({splat(column.cells), splat(column.reciprocal)}, row);
+  }
   POOLSMITH_INLINE Vec<Acc> operator()(Vec<Acc> sums, Factor by) const {
     return divide(sums, by.cells, by.reciprocal);
   }
@@ -63,33 +69,43 @@ struct Rooted : Sink {
   }
 };
 
-template <class Sink>
-struct AsHalves : Sink {
+struct AsHalves : AsIs<uint16_t> {
+  using AsIs::AsIs;
+  POOLSMITH_INLINE auto operator()(Vec<float> windows, int) const { return to_half(windows); }
+};
+
+// Rounding to float16 hides the error of a reciprocal.
+struct MeanAsHalves : Mean<float> {
   using Out = uint16_t;
-  using Sink::Sink;
-  template <class Factor>
-  POOLSMITH_INLINE auto operator()(Vec<float> windows, Factor factor) const {
-    return to_half(Sink::operator()(windows, factor));
+  using Mean::Mean;
+  POOLSMITH_INLINE auto operator()(Vec<float> sums, Factor by) const {
+    return to_half(sums * by.reciprocal);
   }
 };
 
-// 16-bit sums of steps to the output's codes. Even and odd lanes take turns as floats in the
-// 32-bit lanes that they already share, so that nothing is widened or packed across lanes.
+// The sums of a vector of 16-bit lanes, once they have outgrown them.
+struct WideSums {
+  Vec<int32_t> even, odd;
+};
+
+// Sums of steps to the output's codes. Even and odd lanes take turns as floats in the 32-bit lanes
+// that they already share, so that nothing is widened or packed across lanes.
 struct CodeMean : Dividing<float> {
   using Out = uint8_t;
   // Beyond this ratio of scales, a result may not fit in 16 bits before it saturates.
   static constexpr float kMaxRatio = 120;
+  static constexpr int kMaxShortSum = 128;  // The sum of so many steps fits in 16 bits.
   struct Gains {
     Vec<float> even, odd;
   };
-  float ratio;  // For a sum in the upper half of a lane.
+  float ratio;
   // Results saturate as int8, which takes one instruction.
   uint16_t zero_point;
   uint8_t flip;
 
   CodeMean(const PoolJob& job, const Divisors<Real>& given)
       : Dividing{given},
-        ratio(job.x.quantization.scale / job.y.quantization.scale * 0x1p-16f),
+        ratio(job.x.quantization.scale / job.y.quantization.scale),
         zero_point(flipped_zero_point(job.y) - 128),
         flip(byte_flip(job.y.type) ^ 0x80) {}
 
@@ -101,23 +117,30 @@ struct CodeMean : Dividing<float> {
   POOLSMITH_INLINE Gains factor(Gains columns, Divisor<float> row) const {
     return {columns.even * row.reciprocal, columns.odd * row.reciprocal};
   }
-  POOLSMITH_INLINE auto operator()(Vec<int16_t> sums, Gains gains) const {
+  template <class Sums>
+  POOLSMITH_INLINE auto operator()(Sums sums, Gains gains) const {
     return codes(scaled(sums, gains));
+  }
+  // Two vectors, which fill one of codes.
+  POOLSMITH_INLINE Vec<uint8_t> operator()(const WideSums (&sums)[2], Gains first,
+                                           Gains second) const {
+    return codes(scaled(sums[0], first), scaled(sums[1], second));
   }
 
  protected:
   static POOLSMITH_INLINE Vec<int16_t> scaled(Vec<int16_t> sums, Gains gains) {
-    using Pairs = Vec<uint32_t>;
-    const auto round = [](Pairs upper, Vec<float> gain) POOLSMITH_INLINE_LAMBDA {
-      return (Pairs)(convert<float>((Vec<int32_t>)upper) * gain + kRoundingShift);
-    };
-    const Pairs even = round((Pairs)sums << 16, gains.even);
-    const Pairs odd = round((Pairs)sums & 0xffff0000, gains.odd);
-    return (Vec<int16_t>)((even & 0xffff) | odd << 16);
+    return scaled({even_of_pairs(sums), odd_of_pairs(sums)}, gains);
   }
-  POOLSMITH_INLINE Vec<uint8_t, kLanes<int16_t>> codes(Vec<int16_t> steps) const {
+  static POOLSMITH_INLINE Vec<int16_t> scaled(WideSums sums, Gains gains) {
+    const auto round = [](Vec<int32_t> sum, Vec<float> gain) POOLSMITH_INLINE_LAMBDA {
+      return (Vec<uint32_t>)(convert<float>(sum) * gain + kRoundingShift);
+    };
+    return as_pairs(round(sums.even, gains.even), round(sums.odd, gains.odd));
+  }
+  template <class... Steps>
+  POOLSMITH_INLINE Vec<uint8_t, sizeof...(Steps) * kLanes<int16_t>> codes(Steps... steps) const {
     // Unsigned, as idle lanes may wrap.
-    return saturate_to_int8((Vec<int16_t>)((Vec<uint16_t>)steps + zero_point)) ^ flip;
+    return saturate_to_int8((Vec<int16_t>)((Vec<uint16_t>)steps + zero_point)...) ^ flip;
   }
 };
 

@@ -13,14 +13,18 @@ bool is_byte_max(const PoolJob& job) {
   return is_byte(job.x.type) && job.kind == PoolKind::kMax && job.keeps_codes();
 }
 
-// Sums of up to 128 codes fit in 16 bits.
-bool is_short_code_mean(const PoolJob& job) {
-  const PoolGeometry& g = job.geometry;
+bool is_code_mean(const PoolJob& job) {
   const float ratio = job.x.quantization.scale / job.y.quantization.scale;
   return is_byte(job.x.type) && job.adds() && job.kind != PoolKind::kSum &&
-         g.window_cells() <= 128 && std::fabs(ratio) <= CodeMean::kMaxRatio &&
-         !g.depth.may_have_empty_window() && !g.height.may_have_empty_window() &&
-         !g.width.may_have_empty_window();
+         std::fabs(ratio) <= CodeMean::kMaxRatio && !job.geometry.may_have_empty_window();
+}
+
+bool is_short_code_mean(const PoolJob& job) {
+  return is_code_mean(job) && job.geometry.window_cells() <= CodeMean::kMaxShortSum;
+}
+
+bool is_wide_code_mean(const PoolJob& job) {
+  return is_code_mean(job) && suits_running_u8_mean(job);
 }
 
 // Chains of float32 additions must be short to stay accurate. A ladder's always are.
@@ -145,6 +149,9 @@ bool has_small_planes(const PoolJob& job) {
       g.input_elements() * size < kBlockBytes * g.outer || g.work() > most_cells * g.outer) {
     return false;
   }
+  PoolJob turned = job;
+  turned.geometry.inner = lanes;
+  if (suits_prefixes(turned)) return true;
   if (rolls_in_float32(job) || rolls_in_bytes(job))
     return g.width.in <= 1 + rolling_lanes(job) * 3 / 8;
   return g.width.out <= 3 * lanes / 2 && g.width.in <= 3 * lanes;
@@ -156,9 +163,12 @@ constexpr Row<PoolJob> kPoolRows[] = {
     {"flat_f32", suits_flat_f32, flat_f32},
     {"narrow_f32", has_narrow_rows, narrow_f32},
     {"across_planes", has_small_planes, across_planes},
+    {"direct", suits_direct, direct},
+    {"prefixes", suits_prefixes, prefixes},
     {"rolling_u8", rolls_in_bytes, rolling_u8},
     {"rolling_f32", rolls_in_float32, rolling_f32},
     {"slices_first", suits_slices_first, slices_first},
+    {"running_u8_mean", is_wide_code_mean, running_u8_mean},
     {"separable_u8_max", is_byte_max, in_one_round<separable_u8_max>},
     {"separable_u8_mean", is_short_code_mean, in_one_round<separable_u8_mean>},
     {"separable_f32", is_accurate_in_float32, separable_f32},

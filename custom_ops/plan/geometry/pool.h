@@ -28,6 +28,11 @@ struct PoolGeometry {
   int64_t output_elements() const { return outer * depth.out * height.out * width.out * inner; }
   int64_t work() const { return input_elements() + output_elements(); }
 
+  bool may_have_empty_window() const {
+    return depth.may_have_empty_window() || height.may_have_empty_window() ||
+           width.may_have_empty_window();
+  }
+
   // In double, as three kernels can overflow any integer.
   double window_cells() const { return 1.0 * depth.kernel * height.kernel * width.kernel; }
 };

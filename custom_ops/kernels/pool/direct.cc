@@ -1,0 +1,99 @@
+// Small windows that share no cells, with their channels last. Each is folded straight from the
+// input, which is so read once and in order.
+#include "kernels/pool/plain.h"
+
+namespace poolsmith::POOLSMITH_TARGET {
+namespace {
+
+constexpr int kMaxColumns = 4, kMaxRows = 8;
+
+template <class Fold, class Reader, class Sink>
+class DirectPool {
+  using In = typename Reader::In;
+  using Out = typename Sink::Out;
+  using V = Vec<typename Fold::Acc>;
+  static constexpr int L = kLanesOf<V>;
+
+ public:
+  // Items are rows of results, counted through all images.
+  static void run(const PoolJob& job, const Threads& threads, Redo& redo) {
+    const PoolGeometry& g = job.geometry;
+    const int64_t rows = g.outer * g.height.out, row_size = g.width.out * g.inner;
+    const auto range = [&](int64_t first, int64_t last) {
+      redo.run(
+          first, last, redo.items_per_reading(rows),
+          [&](int64_t row) { return Results{row * row_size, (row + 1) * row_size}; },
+          [&](int64_t from, int64_t to) { pool(job, from, to); });
+    };
+    for_each_range(threads, rows, task_count(rows, g.work()), redo.watch(), range);
+  }
+
+ private:
+  // Neighbouring windows of one size.
+  struct Windows {
+    const In* cells;
+    Out* out;
+    int64_t count, rows;
+    Divisor<float> by_row, by_column;
+  };
+
+  static void pool(const PoolJob& job, int64_t first, int64_t last) {
+    const PoolGeometry& g = job.geometry;
+    const int64_t first_inside = g.width.first_inside(), end_inside = g.width.end_inside();
+    int64_t image = first / g.height.out, y = first % g.height.out;
+    for (int64_t row = first; row < last; ++row) {
+      const Span rows = g.height.span(y);
+      const In* const cells = static_cast<const In*>(job.x.data) +
+                              (image * g.height.in + rows.first) * g.width.in * g.inner;
+      Out* const out = static_cast<Out*>(job.y.data) + row * g.width.out * g.inner;
+      for (int64_t x = 0, count; x < g.width.out; x += count) {
+        count = x == first_inside ? std::max<int64_t>(end_inside - x, 1) : 1;
+        const Span columns = g.width.span(x);
+        const Windows windows{
+            cells + columns.first * g.inner, out + x * g.inner,          count, rows.count,
+            divisor_of(job, g.height, y),    divisor_of(job, g.width, x)};
+        with_constant<kMaxColumns>(columns.count,
+                                   [&](auto size) { fold<decltype(size)::value>(job, windows); });
+      }
+      if (++y == g.height.out) y = 0, ++image;
+    }
+  }
+
+  template <int kColumns>
+  static void fold(const PoolJob& job, Windows windows) {
+    const PoolGeometry& g = job.geometry;
+    const int64_t inner = g.inner, row_size = g.width.in * inner, step = g.width.stride * inner;
+    const Reader read(job);
+    const Sink sink(job, {});
+    const auto factor = sink.factor_of_pixel(windows.by_column, windows.by_row);
+    for (; windows.count > 0; --windows.count, windows.cells += step, windows.out += inner) {
+      for (int64_t next = 0; next < inner; next += L) {
+        const int64_t channel = std::min(next, inner - L);
+        const In* row = windows.cells + channel;
+        const auto fold_row = [&]() POOLSMITH_INLINE_LAMBDA {
+          return fold_terms<Fold, kColumns>(
+              [&](int x) POOLSMITH_INLINE_LAMBDA { return read(row + x * inner, Whole{}); });
+        };
+        V total = fold_row();
+        for (int64_t y = 1; y < windows.rows; ++y)
+          row += row_size, total = Fold{}(total, fold_row());
+        Whole::store(windows.out + channel, sink(total, factor));
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool suits_direct(const PoolJob& job) {
+  const PoolGeometry& g = job.geometry;
+  const auto shares_nothing = [](const Axis& axis, int64_t most) {
+    return axis.dilation == 1 && axis.kernel <= std::min(axis.stride, most);
+  };
+  return shares_nothing(g.height, kMaxRows) && shares_nothing(g.width, kMaxColumns) &&
+         is_plain_over_wide_pixels(job);
+}
+
+void direct(const PoolJob& job, const Threads& threads) { pool_plainly<DirectPool>(job, threads); }
+
+}  // namespace poolsmith::POOLSMITH_TARGET
