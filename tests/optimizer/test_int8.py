@@ -145,6 +145,15 @@ def test_an_old_opset_gets_a_recipe_that_it_can_hold():
     assert (result.plan.int8.per_channel, result.verification.equal) == (False, True)
 
 
+def test_external_weights_are_quantised_or_kept(tmp_path):
+    source, out = tmp_path / "m.onnx", tmp_path / "out.onnx"
+    onnx.save(products(), source, save_as_external_data=True, location="m.data")
+    result = optimize(source, out, precision="int8", inputs=samples(products()), min_cosine=0.99)
+    assert result.int8.float_layers == ("outlier",)
+    (tmp_path / "m.data").unlink()
+    assert verify(products(), out, inputs=samples(products(), 3), min_cosine=0.99).equal
+
+
 def test_a_model_with_nothing_to_quantise_says_so():
     model = parse("g (float[4, 4] x) => (float[4, 4] y) { y = MatMul(x, x) }")
     assert "no convolution or matrix product" in to_int8(model, min_cosine=0.9).int8.reason

@@ -95,9 +95,12 @@ def _without_other_weights(
     light, aside = copy_model(model), {}
     for value in list(light.graph.initializers.values()):
         tensor = value.const_value
-        if tensor is None or tensor.nbytes <= _SMALL_BYTES:
+        if tensor is None or value.is_graph_input():
             continue
-        if value.name not in needed and not value.is_graph_input():
+        if value.name in needed:
+            # onnxruntime 1.23 transposes a Gemm's weights, and then trips over their stated shape.
+            value.shape = value.type = None
+        elif tensor.nbytes > _SMALL_BYTES:
             aside[value.name] = tensor
             del light.graph.initializers[str(value.name)]
             value.const_value = None
