@@ -69,7 +69,6 @@ __all__ = [
     "DOMAIN",
     "DOMAIN_VERSION",
     "OPERATORS",
-    "Operator",
     "functions_for",
     "has_kernel",
     "layout_attributes",
