@@ -22,7 +22,7 @@ def run(*arguments: str | Path) -> None:
 
 with tempfile.TemporaryDirectory() as folder:
     fast = Path(folder, "schnell-快.onnx")
-    run("optimize", SOURCE, "-o", fast, "--budget", "4")
+    run("optimize", SOURCE, "-o", fast, "--budget", "20")
     run("verify", SOURCE, fast)
 
     model = onnx.load(fast)
