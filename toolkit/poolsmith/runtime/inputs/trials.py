@@ -103,10 +103,11 @@ class Trials:
             self._skipped.append(Skipped(self._generator.sample(call, kinds[0]).label, objection))
             return
         # One sample has a drawn state, in case it is plain data that only has the name of one.
-        counters = {name: x for name, x in call.state.items() if x.dtype.kind != "f"}
+        # A cache is surely none, and noise in it would spoil the measures of a trained model.
+        kept = {n: x for n, x in call.state.items() if call.rules.pasts or x.dtype.kind != "f"}
         is_accepted = False
         for kind in kinds:
-            varied = replace(call, state=counters) if kind is TELLING[-1] else call
+            varied = replace(call, state=kept) if kind is TELLING[-1] else call
             if accepted := self._attempt(self._generator.sample(varied, kind), self._skipped):
                 is_accepted = True
                 yield accepted
