@@ -15,7 +15,8 @@ import onnx
 import onnxruntime
 
 import poolsmith
-from poolsmith.cli.output import say, table
+from poolsmith.cli.output import say
+from poolsmith.runtime.wording import table
 from poolsmith.specs import Array
 
 HEADS = 4

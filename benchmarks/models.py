@@ -15,12 +15,12 @@ from pathlib import Path
 
 from benchmarks import peers
 from poolsmith import PoolsmithError, optimize
-from poolsmith.cli.output import say, table
+from poolsmith.cli.output import say
 from poolsmith.graph import load_model
 from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.inputs import InputOptions
 from poolsmith.runtime.timing import Race
-from poolsmith.runtime.wording import milliseconds
+from poolsmith.runtime.wording import milliseconds, table
 
 RIVALS = ("no library", "onnxslim", "ORT transformers", "ours on that", "OpenVINO", "ncnn")
 HEADER = ("model", "source", "speed-up (95%)", "written as", *RIVALS, "optimize took")

@@ -21,9 +21,10 @@ import onnx
 from onnx import TensorProto, helper
 
 import poolsmith
-from poolsmith.cli.output import say, table
+from poolsmith.cli.output import say
 from poolsmith.graph import to_proto
 from poolsmith.runtime.single_node import operator_model
+from poolsmith.runtime.wording import table
 from poolsmith.specs import Array
 
 WIDTH = 4096

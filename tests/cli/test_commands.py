@@ -1,5 +1,6 @@
 """The commands, called within this process."""
 
+import html
 import json
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from poolsmith.cli import app
 from poolsmith.cli.options import parse_shape_sets, parse_shapes
 from tests.graph.builders import computes_like_weighted_model, parse, save_external, weighted_model
 from tests.optimizer.machine import Machine, pooled_model
+
+REPLACED = "replaced by poolsmith's AveragePool"
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +39,10 @@ def test_version_and_lib():
 
 def test_optimize_prints_a_table_and_two_lines_that_load_the_result(tmp_path):
     result = invoke("optimize m.onnx --report page.html")
-    for expected in ("native AveragePool", "before", "after", "speed-up", "largest error"):
+    for expected in (REPLACED, "before", "after", "speed-up", "largest error"):
         assert expected in result.stdout
     assert "profiling" in result.stderr
-    assert "native AveragePool" in (tmp_path / "page.html").read_text()
+    assert REPLACED in html.unescape((tmp_path / "page.html").read_text())
     loaded = {}
     exec("\n".join(line.strip() for line in result.stdout.splitlines()[-2:]), loaded)
     assert loaded["session"].get_modelmeta().custom_metadata_map["poolsmith.threads"] == "1"
@@ -70,7 +73,7 @@ def test_a_plan_with_a_pass_from_the_working_directory_replays(monkeypatch):
     replayed = invoke("convert m.onnx -o - --plan plan.json --pass own_pass:sign")
     assert replayed.stdout_bytes == Path("out.onnx").read_bytes()
     assert replayed.stderr == (
-        "poolsmith: ran own_pass:sign, rewrote 1 site (1 AveragePool); wrote to standard output\n"
+        "poolsmith: ran own_pass:sign, rewrote 1 layer (1 AveragePool); wrote to standard output\n"
     )
     assert (
         "would overwrite" in invoke("optimize m.onnx --pass own_pass:sign -o own_pass.py", 2).stderr
@@ -89,7 +92,7 @@ def test_a_dash_is_standard_output(command):
 def test_a_lost_speed_up_is_status_4():
     result = invoke("optimize m.onnx --require-speedup 3 --save-plan plan.json", status=4)
     assert "3x is required" in result.stderr
-    assert "native AveragePool" in result.stdout
+    assert REPLACED in result.stdout
     assert [path.name for path in Path().iterdir()] == ["m.onnx"]
 
 
@@ -111,7 +114,7 @@ def test_with_json_a_failure_is_json(command, status, cause):
 
 def test_each_set_of_shapes_is_reported():
     result = invoke("optimize m.onnx --shape x:1,3,12,12 --shape x:5,3,12,12")
-    assert "size 2         x [5,3,12,12]: " in result.stdout
+    assert "size 2 x [5,3,12,12]: " in " ".join(result.stdout.split())
 
 
 def test_a_shape_that_is_given_once_belongs_to_every_set():
@@ -123,7 +126,7 @@ def test_absent_weights_stop_neither_inspect_nor_convert():
     Path("in").mkdir()
     onnx.save(weighted_model(), "in/m.onnx", save_as_external_data=True, location="far.bin")
     Path("in/far.bin").unlink()
-    assert "native ReduceMean" in invoke("inspect in/m.onnx --no-run").stdout
+    assert "poolsmith's ReduceMean" in invoke("inspect in/m.onnx --no-run").stdout
     invoke("convert in/m.onnx -o out.onnx")
     weights = onnx.load("out.onnx", load_external_data=False).graph.initializer[-1]
     assert weights.external_data[0].value == "far.bin"
@@ -137,6 +140,7 @@ def test_absent_weights_stop_neither_inspect_nor_convert():
         "convert in/m.onnx -o plan.json --plan plan.json",
         "optimize in/m.onnx -o in/weights.bin",
         "optimize m.onnx --report m.onnx",
+        "inspect in/m.onnx --report in/weights.bin",
         "optimize m.onnx --save-plan m.optimized.onnx",
         "optimize m.onnx --save-plan x.npz --inputs x.npz",
         "optimize m.onnx --save-plan plan.json --report plan.json",
@@ -165,8 +169,24 @@ def test_json_is_all_that_is_printed(command, key):
     assert document["shapes"] == {"x": [2, 3, 12, 12]}
 
 
-def test_inspect_ends_with_the_most_that_can_be_gained():
-    assert invoke("inspect m.onnx").stdout.endswith("at most 2.00x.\n")
+@pytest.mark.parametrize("command", ["inspect", "optimize", "bench"])
+def test_a_result_prints_as_its_command_does(command, monkeypatch):
+    printed = invoke(f"{command} m.onnx").stdout
+    Machine().install(monkeypatch)
+    output = [Path("m.optimized.onnx")] * (command == "optimize")
+    assert f"{getattr(poolsmith, command)('m.onnx', *output)}\n" == printed
+
+
+def test_inspect_ends_with_a_command_that_works():
+    options = "--shape x:2,3,12,12 --range x:0,1 --skip lower_opset --threads 2"
+    *_, last = invoke(f"inspect m.onnx {options}").stdout.splitlines()
+    assert REPLACED in invoke(last.removeprefix("    poolsmith ")).stdout
+    assert {"x:2,3,12,12", "--range", "lower_opset", "--threads"} <= set(last.split())
+
+
+def test_inspect_lists_details_only_if_asked():
+    assert "kernel_shape=[3,3]" in invoke("inspect m.onnx --all").stdout
+    assert "kernel_shape" not in invoke("inspect m.onnx").stdout
     assert "was not run" in invoke("inspect m.onnx --no-run").stdout
 
 

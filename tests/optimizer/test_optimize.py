@@ -57,12 +57,12 @@ def test_a_site_that_takes_no_time_is_not_tried(machine):
 
 def test_a_slower_kernel_is_dropped(machine):
     machine.costs["native AveragePool"] = 11
-    assert "gains nothing" in reason(optimize(pooled_model()))
+    assert "already as fast" in reason(optimize(pooled_model()))
 
 
 def test_the_blocked_layout_is_named(machine):
     machine.blocked = True
-    assert "blocked layout; the rewrite adds 2 reorders" in reason(optimize(pooled_model()))
+    assert "converting the data" in reason(optimize(pooled_model()))
 
 
 def test_the_blocked_layout_is_left_if_that_pays(machine):
@@ -92,8 +92,8 @@ def test_a_group_that_loses_on_the_whole_model_is_left_out(machine):
 def test_the_library_must_bring_the_least_gain(machine):
     machine.costs["native AveragePool"] = 7
     assert optimize(pooled_model(), min_gain=0.1).needs_library
-    assert "least gain of 25%" in reason(optimize(pooled_model(), min_gain=0.25))
-    assert "least gain of 900%" in reason(optimize(pooled_model(), min_gain=9))
+    assert "less than the 25%" in reason(optimize(pooled_model(), min_gain=0.25))
+    assert "less than the 900%" in reason(optimize(pooled_model(), min_gain=9))
 
 
 @pytest.mark.parametrize(

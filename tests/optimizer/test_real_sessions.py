@@ -62,7 +62,7 @@ def test_the_example_pass_is_kept(monkeypatch):
 def test_without_the_library_stock_rewrites_still_gain():
     result = optimize(wide_pool(opset=19), budget=600)
     assert (result.changed, result.needs_library) == (True, False)
-    assert "native kernels are missing" in result.warnings[0]
+    assert "library is missing" in result.warnings[0]
     assert result.plan.tuned_on["instruction_set"] == "none"
 
 
@@ -72,7 +72,7 @@ def test_without_the_library_the_other_commands_work():
     assert operators(native) == ["native AveragePool"]
     timed = bench(wide_pool(), native, budget=0.01)
     assert not timed.b.library
-    assert "stock bodies" in timed.warnings[0]
+    assert "plain ONNX" in timed.warnings[0]
     for model in (wide_pool(), native):
         (site,) = inspect(model, budget=0.01).sites
         assert (site.kernel, site.share > 0) == (None, True)

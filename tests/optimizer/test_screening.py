@@ -8,7 +8,6 @@ import pytest
 from poolsmith import PoolsmithError, convert, inspect, optimize
 from poolsmith.optimizer import TooSlowError, optimization
 from poolsmith.optimizer.workload import Workload
-from poolsmith.reports.optimization import shortfall_of
 from poolsmith.runtime.profile import Profile
 from poolsmith.runtime.sessions import RuntimeFailure
 from tests.graph.builders import parse
@@ -48,7 +47,7 @@ def test_a_group_answers_for_its_own_reorders(machine):
     machine.costs = {"Sin": 1, "AveragePool": 15, "MaxPool": 11}
     result = optimize(chain("MaxPool", "AveragePool"))
     assert pools(result) == ["MaxPool", "native AveragePool"]
-    assert "adds 2 reorders" in result.sites[0].reason
+    assert "converting the data" in result.sites[0].reason
 
 
 def test_a_group_that_onnxruntime_refuses_does_not_take_the_others_with_it(machine, monkeypatch):
@@ -150,7 +149,7 @@ def test_a_slow_model_gets_its_rewrites_tried_by_default(machine, monkeypatch):
     assert (result.needs_library, result.untried_share) == (True, 0)
     hurried = optimize(pooled_model(), budget=100)
     assert (hurried.changed, hurried.untried_share) == (False, 0.5)
-    assert shortfall_of(hurried).startswith("The budget ran out before rewrites for 50.0% of")
+    assert "The budget ran out before rewrites for 50.0% of" in str(hurried)
 
 
 def test_below_the_required_speed_up_nothing_is_written(machine, tmp_path):

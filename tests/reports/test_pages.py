@@ -5,8 +5,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from poolsmith import convert, verify
-from poolsmith.reports import SiteTiming, optimize_page, verify_page
+from poolsmith import convert, inspect, optimize, verify
+from poolsmith.reports.pages import verify_page
+from tests.optimizer.machine import Machine, pooled_model
 from tests.verifier.models import chain, cnn
 
 MARKUP = '</title><script>alert(1)</script><img src="x">'
@@ -23,6 +24,10 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+    def bars(self):
+        bars = (div for div in self.tags["div"] if div["class"].startswith("bar "))
+        return [float(bar["style"].removeprefix("width: ").removesuffix("%")) for bar in bars]
 
     def is_inert(self):
         attributes = {name for tags in self.tags.values() for tag in tags for name in tag}
@@ -60,18 +65,27 @@ def test_a_mismatch_with_no_node():
     assert "input 'x' is" in Page(verify_page(result)).text
 
 
-@pytest.mark.parametrize("verified", [False, True])
-def test_optimize_draws_times_to_scale(verified):
-    sites = [
-        SiteTiming("small", "MaxPool", "left alone", 1, None),
-        SiteTiming(MARKUP, "LRN", MARKUP, 4, 2, count=3),
-    ]
-    verification = verify(cnn(), convert(cnn())) if verified else None
-    html = optimize_page(
-        model=MARKUP, summary=MARKUP, facts={MARKUP: MARKUP}, sites=sites, verification=verification
-    )
-    page = Page(html)
-    bars = [div["style"] for div in page.tags["div"] if div["class"].startswith("bar ")]
-    assert bars == ["width: 100.0%", "width: 50.0%", "width: 25.0%"]
-    assert ("The models agree" in page.text) == verified
+def page_of(function, folder, monkeypatch, **options):
+    Machine({"Sin": 12, "AveragePool": 8, "native AveragePool": 2}).install(monkeypatch)
+    model = pooled_model()
+    model.graph.name = model.graph.node[1].name = MARKUP
+    function(model, report=folder / "page.html", **options)
+    page = Page((folder / "page.html").read_text())
+    assert f"AveragePool '{MARKUP}'" in page.text
     assert page.is_inert()
+    return page
+
+
+@pytest.mark.parametrize(("stock_only", "bars"), [(False, [100, 25]), (True, [100])])
+def test_optimize_draws_times_to_scale(tmp_path, monkeypatch, stock_only, bars):
+    page = page_of(optimize, tmp_path, monkeypatch, stock_only=stock_only)
+    assert page.bars() == bars
+    assert ("The models agree" in page.text) != stock_only
+
+
+def test_inspect_draws_the_whole_model(tmp_path, monkeypatch):
+    assert page_of(inspect, tmp_path, monkeypatch).bars()[:3] == [60, 40, 0]
+
+
+def test_inspect_draws_no_time_that_it_did_not_take(tmp_path, monkeypatch):
+    assert not page_of(inspect, tmp_path, monkeypatch, run=False).bars()

@@ -1,6 +1,7 @@
 """The public functions: settings in, files and results out."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import onnx
@@ -18,11 +19,13 @@ from poolsmith.graph import (
 from poolsmith.optimizer.benchmark import BenchResult, bench_models
 from poolsmith.optimizer.inspection import InspectResult, inspect_model
 from poolsmith.optimizer.optimization import optimize_model
-from poolsmith.optimizer.results import OptimizeResult, UnverifiedError
+from poolsmith.optimizer.results import OptimizeResult, TooSlowError, UnverifiedError
 from poolsmith.optimizer.settings import DEFAULT_MIN_GAIN
 from poolsmith.optimizer.settings import Settings as OptimizeSettings
 from poolsmith.optimizer.workload import Inputs, Progress, Ranges, Shapes
-from poolsmith.reports.optimization import page_of
+from poolsmith.reports.benchmark import bench_text
+from poolsmith.reports.inspection import inspection_page, inspection_text
+from poolsmith.reports.optimization import optimization_page, optimization_text
 from poolsmith.reports.pages import verify_page
 from poolsmith.rewrite import FilePath, Passes, Patterns, Skips, convert, file_for, load_passes
 from poolsmith.runtime.inputs import InputOptions, Sources, input_files
@@ -189,15 +192,19 @@ def optimize(
     )
     with made_from(sources):
         result = optimize_model(model, settings)
+        result = replace(result, text=optimization_text(result, None))
+        is_sound = result.verification is None or result.verification.holds
+        if is_sound and require_speedup and result.before_ms < require_speedup * result.after_ms:
+            raise TooSlowError(result, require_speedup)
         if report is not None:
-            write_atomically(report, page_of(result, label_of(model)))
-        if result.verification is not None and not result.verification.holds:
+            write_atomically(report, optimization_page(result, label_of(model)))
+        if result.verification is not None and not is_sound:
             raise UnverifiedError(result, result.verification)
         if output is not None:
             result.save(output)
         if save_plan is not None:
             result.plan.save(save_plan)
-    return result
+    return replace(result, text=optimization_text(result, output))
 
 
 def inspect(
@@ -211,15 +218,26 @@ def inspect(
     run: bool = True,
     budget: float | None = None,
     skip: Patterns = None,
+    all_layers: bool = False,
+    report: FilePath | None = None,
     progress: Progress = lambda _: None,
 ) -> InspectResult:
-    """The pooling and reduce sites of `model`. Unless `run`, onnxruntime never sees the model."""
+    """Where the time of `model` goes, and what `optimize` would gain.
+
+    Unless `run`, onnxruntime never sees the model. The result prints as one screen, or in full with
+    `all_layers`. `report` is a file for a page that draws it.
+    """
     samples = [InputOptions(inputs, shapes, ranges, seed)]
     settings = OptimizeSettings(samples, threads, budget, progress, Skips.of(skip))
+    sources = require_safe_outputs(models=[model], reads=input_files(inputs), writes=[report])
     graph = load_model(model, allow_absent_data=not run)
     with naming(model):
         settings.skips.require_matches(graph)
-        return inspect_model(graph, settings, run=run)
+        result = inspect_model(graph, settings, run=run)
+    if report is not None:
+        with made_from(sources):
+            write_atomically(report, inspection_page(result, model, settings))
+    return replace(result, text=inspection_text(result, model, settings, full=all_layers))
 
 
 def bench(
@@ -242,4 +260,5 @@ def bench(
     """
     settings = OptimizeSettings([InputOptions(inputs, shapes, ranges, seed)], threads, budget)
     models = [model for model in (a, b, *more) if model is not None]
-    return bench_models(models, settings, library=library, provider=provider)
+    result = bench_models(models, settings, library=library, provider=provider)
+    return replace(result, text=bench_text(result))

@@ -66,7 +66,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (optimize, convert, verify, inspect, bench, layer, lib):
+for command in (inspect, optimize, verify, bench, convert, layer, lib):
     app.command()(command)
 
 
@@ -84,7 +84,11 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Make the pooling and reduce nodes of an ONNX model fast on a CPU, and prove it unchanged.
+    """Make an ONNX model faster on a CPU, and check that its results stay the same.
+
+    The core is fast pooling and reductions. Ordinary vision and speech models also gain, from small
+    convolutions and from fused norms and activations. Start with `inspect MODEL`, which shows where
+    the time goes.
 
     Exit status: 0 done or equal, 1 the models differ, 2 bad usage or input, 3 nothing was proved,
     4 below the required speed-up.

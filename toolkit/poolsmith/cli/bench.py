@@ -1,16 +1,12 @@
 """`poolsmith bench`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import say, say_json, table, warn
-from poolsmith.runtime.wording import counted, milliseconds, workload_text
-
-if TYPE_CHECKING:
-    from poolsmith.optimizer.benchmark import BenchResult
+from poolsmith.cli.output import say_json, warn
 
 
 def bench(
@@ -19,7 +15,7 @@ def bench(
         typer.Argument(metavar="A [B ...]", help="An ONNX model, and copies to compare with it."),
     ],
     library: Annotated[
-        bool, typer.Option(help="Run our operators on our kernels, or on their stock bodies.")
+        bool, typer.Option(help="Load poolsmith's library, or run as if it were missing.")
     ] = True,
     provider: Annotated[
         str,
@@ -50,39 +46,5 @@ def bench(
     warn(*result.warnings)
     if json:
         say_json(result.to_dict())
-        return
-    _show(result)
-    for other in result.other_sizes:
-        say("")
-        _show(other)
-
-
-def _show(result: "BenchResult") -> None:
-    from poolsmith.reports.int8 import measures_of
-
-    rows = [
-        {
-            "model": timing.model,
-            "size": f"{timing.megabytes:.1f} MB",
-            "median": milliseconds(timing.median_ms),
-            "fastest": milliseconds(timing.low_ms),
-            "slowest": milliseconds(timing.high_ms),
-            **({"speed-up": str(timing.speedup)} if timing.speedup else {}),
-            **(measures_of(timing.accuracy) if timing.accuracy else {}),
-        }
-        for timing in result.timings
-    ]
-    header = list({name: None for row in rows for name in row})
-    cells = ([row.get(name, "-") for name in header] for row in rows)
-    say(*table([header, *cells], right=range(1, len(header))), "")
-    workload = workload_text(result.shapes, result.threads, result.scalars)
-    say(f"{result.trials} sessions each, at {workload}.")
-    if any(timing.accuracy for timing in result.timings):
-        given = counted(result.samples, "sample") if result.samples else "one generated sample"
-        say(f"Accuracy is against the first model, for the worst output, on {given}.")
-    if (last := result.timings[-1]).provider != "CPUExecutionProvider":
-        who = "The copies" if result.timings[2:] else "B" if result.b else "It"
-        say(f"{who} ran on {last.provider}.")
-    if (speedup := result.speedup) and len(result.timings) == 2:
-        verdict = "faster" if speedup.low > 1 else "slower" if speedup.high < 1 else "within noise"
-        say(f"B runs at {speedup} the speed of A: {verdict}.")
+    else:
+        print(result)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import destination, tell, warn
+from poolsmith.cli.output import tell, warn
+from poolsmith.runtime.wording import destination
 
 
 def convert(
@@ -22,7 +23,8 @@ def convert(
         ),
     ],
     to: Annotated[
-        Literal["native", "stock"], typer.Option(help="Onto our operators, or back off them.")
+        Literal["native", "stock"],
+        typer.Option(help="native: to poolsmith's operators. stock: back to plain ONNX."),
     ] = "native",
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Replay what `optimize` chose.")
@@ -34,7 +36,7 @@ def convert(
     passes: options.Passes = None,
     skip: options.Skip = None,
 ) -> None:
-    """Move every eligible site, or replay a plan, with no timing and no verification."""
+    """Apply every rewrite, or replay a plan, without timing or verifying."""
     from poolsmith.rewrite import convert_source
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import say, say_json, table
+from poolsmith.cli.output import say, say_json
 from poolsmith.errors import PoolsmithError
+from poolsmith.runtime.wording import table
 
 if TYPE_CHECKING:
     from poolsmith.dialects.lowering import Layer

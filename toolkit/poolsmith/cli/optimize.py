@@ -1,22 +1,15 @@
 """`poolsmith optimize`"""
 
 import sys
-from collections.abc import Iterator
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from poolsmith.cli import options
-from poolsmith.cli.output import destination, progress, say, say_json, table, tell, warn
+from poolsmith.cli.output import progress, say_json, tell, warn
 from poolsmith.errors import PoolsmithError
-from poolsmith.runtime.wording import percent
 
-if TYPE_CHECKING:
-    from poolsmith.optimizer import OptimizeResult
-
-_MOST_ROWS = 12
 _TOO_SLOW = 4
 
 
@@ -32,7 +25,7 @@ def optimize(
         ),
     ] = None,
     stock_only: Annotated[
-        bool, typer.Option("--stock-only", help="Use no operator that needs the library.")
+        bool, typer.Option("--stock-only", help="Write plain ONNX, which needs no library.")
     ] = False,
     min_gain: Annotated[
         str, typer.Option(metavar="GAIN", help="What the library must add, as 2% or as 0.02.")
@@ -74,7 +67,7 @@ def optimize(
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
-    """Measure, keep the rewrites that win, verify, and write."""
+    """Write a faster model, with only the changes that measured as a gain."""
     from poolsmith import api, optimizer
     from poolsmith.verifier import describe
 
@@ -117,8 +110,7 @@ def optimize(
         outcome = {"output": None, "error": failure} if failure else {"output": output}
         say_json(outcome | result.to_dict())
     elif status in (0, _TOO_SLOW):
-        with redirect_stdout(sys.stderr if output == "-" else sys.stdout):
-            say(*_findings(result), *(() if failure else _closing(result, output)))
+        print(result, file=sys.stderr if output == "-" else sys.stdout)
     warn(*result.warnings)
     if failure:
         tell(f"{model}: {failure}")
@@ -135,49 +127,3 @@ def _parse_gain(text: str) -> float:
     if gain >= 1:
         raise PoolsmithError(f"--min-gain {text} would mean {gain:.0%}: write --min-gain {text}%")
     return gain
-
-
-def _findings(result: "OptimizeResult") -> Iterator[str]:
-    from poolsmith.reports.int8 import recipe_rows
-    from poolsmith.reports.optimization import facts_of
-
-    if result.passes:
-        yield from table([("pass", "outcome"), *((p.name, p.decision) for p in result.passes)])
-        yield ""
-    if result.int8 and result.int8.recipes:
-        yield from (*table(recipe_rows(result.int8), right=range(1, 7)), "")
-    yield from (*_site_table(result), "", *table(facts_of(result).items()))
-
-
-def _site_table(result: "OptimizeResult") -> list[str]:
-    from poolsmith.optimizer.site_reports import merged
-
-    if not result.sites:
-        return ["The model has no pooling or reduce sites."]
-    kinds = merged(result.sites, lambda site: (site.op, site.decision))
-    ranked = sorted(kinds, key=lambda site: -(site.share or 0))
-    rows = [(site.count, site.op, percent(site.share), site.decision) for site in ranked]
-    lines = table([("sites", "operator", "time", "outcome"), *rows[:_MOST_ROWS]], right={0, 2})
-    if rest := sum(site.count for site in ranked[_MOST_ROWS:]):
-        lines.append(f"and {rest} more, which --json and --report list")
-    warned = {warning: site.names[0] for site in result.sites for warning in site.warnings}
-    return lines + [f"warning: '{name}': {warning}" for warning, name in warned.items()]
-
-
-def _closing(result: "OptimizeResult", output: str) -> Iterator[str]:
-    from poolsmith.reports.optimization import shortfall_of
-
-    yield ""
-    if result.verification is not None and result.verification.notes:
-        yield "From verifying the source (A) against the result (B):"
-        yield from (f"note: {note}" for note in result.verification.notes)
-    wrote = f"{shortfall_of(result)} Wrote {destination(output)}".lstrip()
-    if not result.changed:
-        yield f"{wrote} with the graph unchanged."
-    elif not result.needs_library:
-        yield f"{wrote}. It is plain ONNX and needs no library."
-    else:
-        yield f"{wrote}. To load it on the fast kernels:"
-    if result.needs_library:
-        yield "    import poolsmith"
-        yield f"    session = poolsmith.session({'path' if output == '-' else repr(output)})"

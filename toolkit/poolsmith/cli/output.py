@@ -4,7 +4,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -67,20 +67,3 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 def say_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
-
-
-def destination(output: str) -> str:
-    return "to standard output" if output == "-" else printable(output)
-
-
-def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> list[str]:
-    """Lines of aligned columns. Those numbered in `right` align right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if index in right else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]

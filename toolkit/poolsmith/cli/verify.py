@@ -24,7 +24,7 @@ def verify(
     precision: Annotated[
         str | None,
         typer.Option(
-            metavar="TYPE", help="B is a float16, bfloat16 or int8 copy: judge each layer."
+            metavar="TYPE", help="B is a float16, bfloat16, int8 or int4 copy: judge each layer."
         ),
     ] = None,
     shape: options.Shapes = None,

@@ -2,8 +2,10 @@
 
 from poolsmith.optimizer.accuracy import Accuracy
 from poolsmith.optimizer.benchmark import BenchResult, Timing
+from poolsmith.optimizer.breakdown import NodeTime, OperatorTime
 from poolsmith.optimizer.contest import SizeReport
 from poolsmith.optimizer.inspection import InspectResult
+from poolsmith.optimizer.int8.outlook import Int8Outlook
 from poolsmith.optimizer.results import (
     Int8Report,
     OptimizeResult,
@@ -20,7 +22,10 @@ __all__ = [
     "Accuracy",
     "BenchResult",
     "InspectResult",
+    "Int8Outlook",
     "Int8Report",
+    "NodeTime",
+    "OperatorTime",
     "OptimizeResult",
     "PassReport",
     "Plan",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -63,9 +63,14 @@ class BenchResult:
     warnings: tuple[str, ...] = ()
     other_sizes: tuple["BenchResult", ...] = ()
     """For a decoder, whose figures above are those of a prompt, those of a single step."""
+    text: str = field(default="", repr=False)
+    """What the command prints."""
+
+    def __str__(self) -> str:
+        return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self, dict_factory=lambda fields: {k: v for k, v in fields if k != "text"})
 
 
 def bench_models(
@@ -134,7 +139,7 @@ def _bench_at(
     b = timings[1] if copies else None
     warnings = thread_warnings(threads)
     if library and not has_library() and any(map(calls_library, models)):
-        warnings += ("the native kernels are missing, so our operators ran on their stock bodies",)
+        warnings += ("poolsmith's library is missing, so its operators ran as plain ONNX",)
     return BenchResult(
         timings[0],
         b,

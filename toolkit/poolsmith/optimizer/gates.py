@@ -81,9 +81,7 @@ def _is_worth_timing(contest: Contest) -> Objection | None:
     least, forecast = contest.least_gain, contest.forecast
     if least is None or forecast is None or forecast >= max(LEAST_GAIN, (1 + least) / 2):
         return None
-    return Objection(
-        f"the profile promises the whole model less than the least gain of {least - 1:.0%}"
-    )
+    return Objection(f"all rewrites together would gain less than the {least - 1:.0%} required")
 
 
 def _is_faster(contest: Contest) -> Objection | None:
@@ -96,19 +94,19 @@ def _is_faster(contest: Contest) -> Objection | None:
     over = tuned.where if contest.rival is contest.source else "over the best form without it"
     measured = f"it measured {speedup} {over}"
     if speedup.low > 1:
-        return Objection(f"{measured}, under the least gain of {least - 1:.0%}")
+        return Objection(f"{measured}, less than the {least - 1:.0%} gain required")
     if speedup.is_unsure_of(least) and forecast >= least:
         is_likely = forecast >= _LARGE_GAIN or speedup.leans_over(least)
         is_kept = is_likely and bears_out(speedup, forecast)
-        outcome = "kept on the profile's word" if is_kept else "passed over"
+        outcome = "kept, as the two are consistent" if is_kept else "left out"
         contest.warning = (
-            f"the machine was too noisy to decide: the profile predicts {forecast:.2f}x and "
-            f"{measured}, so the gain was {outcome}. "
+            f"the machine was too noisy to decide. Timing single nodes predicts {forecast:.2f}x, "
+            f"and as a whole {measured}. The change was {outcome}. "
             "A quieter machine or a larger --budget would tell."
         )
         if is_kept:
             return None
-    return Objection(f"{measured}, not a gain clear of the noise")
+    return Objection(f"{measured}, which may be noise")
 
 
 def _is_no_slower_at_any_size(contest: Contest) -> Objection | None:

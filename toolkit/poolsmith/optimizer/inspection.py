@@ -1,13 +1,15 @@
-"""`inspect`: every site, its share of the run time, and what would be done with it."""
+"""`inspect`: where a model's time goes, and what `optimize` could do about it."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
+from poolsmith.optimizer.breakdown import NodeTime, OperatorTime, breakdown
 from poolsmith.optimizer.budget import Budget
+from poolsmith.optimizer.int8.outlook import Int8Outlook, int8_outlook
 from poolsmith.optimizer.kernel_names import kernels_by_site
 from poolsmith.optimizer.screening import Candidate, Screen
 from poolsmith.optimizer.settings import Settings
@@ -33,35 +35,46 @@ class InspectResult:
     """If the sites took no time at all."""
     expected_speedup: float | None = None
     """What profiles of the rewrites predict. Only `optimize` measures it."""
+    untried_share: float | None = None
+    """Of the run time, in nodes whose rewrites the budget left no time to try."""
+    operators: tuple[OperatorTime, ...] = ()
+    slowest_nodes: tuple[NodeTime, ...] = ()
+    int8: Int8Outlook | None = None
+    """None unless layers that int8 could take decide the time."""
     shapes: dict[str, tuple[int, ...]] | None = None
-    notes: tuple[str, ...] = ()
     scalars: str = ""
     """The generated scalars and lengths, as text."""
+    notes: tuple[str, ...] = ()
+    text: str = field(default="", repr=False)
+    """What the command prints."""
+
+    def __str__(self) -> str:
+        return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "text"}
 
 
 def inspect_model(model: ir.Model, settings: Settings, *, run: bool) -> InspectResult:
     started, (options,) = time.perf_counter(), settings.samples
     if not run:
-        return _unmeasured(model, settings, "it was not asked for")
+        return _unmeasured(model, settings, "The model was not run.")
     try:
         workload = Workload.of(model, options, settings.threads)
     except PoolsmithError as error:
         is_told = options.sources or options.shapes or options.ranges or settings.threads < 1
         if is_told and not isinstance(error, RuntimeFailure):
             raise
-        return _unmeasured(model, settings, str(error))
+        return _unmeasured(model, settings, f"The model was not run: {error}")
     return _measured(model, workload, settings, Budget.of(settings.budget, started, [workload]))
 
 
-def _unmeasured(model: ir.Model, settings: Settings, why: str) -> InspectResult:
+def _unmeasured(model: ir.Model, settings: Settings, note: str) -> InspectResult:
     sites = settings.skips.applied_to(find_sites(model))
     rewrites = default_rewrites(sites)
     kernels = kernels_by_site(model, sites, rewrites, settings.samples[0].shapes or {})
-    note = f"The model was not run, so these are the rewrites of `convert`: {why}"
-    reports = site_reports(sites, rewrites, lambda _: "only timing can tell", kernels=kernels)
+    reason = "only timing can tell whether a rewrite pays"
+    reports = site_reports(sites, rewrites, lambda _: reason, kernels=kernels)
     return InspectResult(reports, notes=(note,))
 
 
@@ -69,21 +82,31 @@ def _measured(
     model: ir.Model, workload: Workload, settings: Settings, budget: Budget
 ) -> InspectResult:
     settings.progress("profiling the model")
-    screen = Screen(Candidate.of(model, workload), workload, settings)
+    source = Candidate.of(model, workload)
+    screen = Screen(source, workload, settings)
     best = screen.native(screen.stock(budget.share(0.25)), budget)
     reports = site_reports(
         screen.sites,
         best.rewrites,
         screen.reason_against,
-        before=screen.source.profile,
+        before=source.profile,
         after=best,
         kernels=kernels_by_site(model, screen.sites, best.rewrites, workload.shapes),
     )
     share = sum(report.share or 0 for report in reports)
-    # A rewrite can also save reorders and transposes, which belong to no site.
-    most = max(1 / max(1 - share, _LEAST_REST), best.forecast)
-    run_ms = 1000 * screen.source.profile.seconds
-    notes = tuple(f"warning: {warning}" for warning in thread_warnings(workload.threads))
+    operators, nodes = breakdown(source.base, source.profile, screen.offered)
     return InspectResult(
-        reports, run_ms, share, most, best.forecast, workload.shapes, notes, workload.scalars
+        reports,
+        run_ms=1000 * source.profile.seconds,
+        share=share,
+        # A rewrite can also save reorders and transposes, which belong to no site.
+        max_speedup=max(1 / max(1 - share, _LEAST_REST), best.forecast),
+        expected_speedup=best.forecast,
+        untried_share=screen.untried_share(best),
+        operators=operators,
+        slowest_nodes=nodes,
+        int8=int8_outlook(source, workload, settings, budget),
+        shapes=workload.shapes,
+        scalars=workload.scalars,
+        notes=tuple(f"warning: {warning}" for warning in thread_warnings(workload.threads)),
     )

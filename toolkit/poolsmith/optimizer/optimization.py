@@ -10,7 +10,7 @@ from poolsmith.graph import ModelSource, load_model, naming
 from poolsmith.optimizer.budget import Budget
 from poolsmith.optimizer.gates import verify
 from poolsmith.optimizer.int8.choice import Int8Choice
-from poolsmith.optimizer.results import Int8Report, OptimizeResult, TooSlowError
+from poolsmith.optimizer.results import Int8Report, OptimizeResult
 from poolsmith.optimizer.selection import fastest_form
 from poolsmith.optimizer.settings import Settings
 from poolsmith.optimizer.workload import Workload, calls_library
@@ -22,13 +22,13 @@ from poolsmith.runtime.wording import counted
 
 _ENOUGH_HELD_OUT = 10
 _NO_LIBRARY = (
-    "the native kernels are missing, so only stock rewrites were tried: to get them, "
+    "poolsmith's library is missing, so only rewrites in plain ONNX were tried: to get it, "
     "install a poolsmith wheel, or install a C++ compiler and then poolsmith again"
 )
 
 
 def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
-    """The result may have failed verification, and is not to be written then."""
+    """The result may have failed verification or be too slow, and is not to be written then."""
     started = time.perf_counter()
     source = load_model(model)
     with naming(model):
@@ -52,7 +52,7 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
     plan, first = replace(form.plan, tuned_on=_conditions(workloads)), form.sizes[0]
     missing = None if settings.stock_only or has_library() else _NO_LIBRARY
     warnings = missing, *host.thread_warnings(settings.threads), form.warning, _too_few(int8_report)
-    result = OptimizeResult(
+    return OptimizeResult(
         changed=changed,
         needs_library=calls_library(form.model),
         before_ms=first.before_ms,
@@ -77,10 +77,6 @@ def optimize_model(model: ModelSource, settings: Settings) -> OptimizeResult:
         warnings=tuple(filter(None, warnings)),
         _result=Result(stamped(form.model, plan)) if changed else Result.unchanged(source, model),
     )
-    required = settings.require_speedup
-    if is_sound and required and first.before_ms < required * first.after_ms:
-        raise TooSlowError(result, required)
-    return result
 
 
 def _too_few(int8: Int8Report | None) -> str | None:

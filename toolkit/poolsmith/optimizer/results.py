@@ -96,6 +96,11 @@ class OptimizeResult:
     plan: Plan
     warnings: tuple[str, ...]
     _result: Result = field(repr=False)
+    text: str = field(default="", repr=False)
+    """What the command prints."""
+
+    def __str__(self) -> str:
+        return self.text
 
     @cached_property
     def model(self) -> onnx.ModelProto:

@@ -7,8 +7,10 @@ from typing import Any
 
 import onnx_ir as ir
 
+from poolsmith.graph.native_names import REGION
 from poolsmith.optimizer.screening import Candidate, origins_of
-from poolsmith.rewrite import Rewrite, Site
+from poolsmith.rewrite import Rewrite, Site, without_overlaps
+from poolsmith.rewrite.engine.layer_names import name_of_node, name_of_rewrite
 from poolsmith.runtime.profile import Profile, origin_of
 from poolsmith.specs import PoolSpec, ReduceSpec, Shape
 from poolsmith.specs.onnx import pool_attributes
@@ -20,6 +22,8 @@ class SiteReport:
 
     names: tuple[str, ...]
     op: str
+    layer: str
+    """What the model's author calls it, with the nodes that its rewrite takes or would take."""
     attributes: Mapping[str, Any]
     """As inferred: explicit pads, and sorted axes."""
     input_shape: Shape | None
@@ -41,6 +45,8 @@ class SiteReport:
     """The operators of the nodes that its rewrite takes, or would take, if there are several."""
     nodes_share: float | None = None
     """Of the source's run time, in those nodes, other sites among them included."""
+    is_part: bool = False
+    """Whether another site stands for its layer, as the first mean of a norm does for the rest."""
 
     @property
     def count(self) -> int:
@@ -50,7 +56,11 @@ class SiteReport:
     def decision(self) -> str:
         if self.rule is None:
             return f"left alone: {self.reason}"
-        return f"native {self.operator}" if self.operator else f"stock rewrite ({self.rule})"
+        if self.operator is None:
+            return f"rewritten in plain ONNX ({self.rule})"
+        if self.operator == REGION:
+            return "fused into one poolsmith kernel"
+        return f"replaced by poolsmith's {self.operator}"
 
 
 def site_reports(
@@ -64,24 +74,29 @@ def site_reports(
 ) -> tuple[SiteReport, ...]:
     """One report for each kind of site, in the order of the graph."""
     covering = {key: rewrite for rewrite in applied for key in rewrite.replaces}
+    offers = sorted(filter(None, map(_best_offer, sites)), key=lambda each: -len(each.replaces))
+    layers = {key: each for each in without_overlaps([*applied, *offers]) for key in each.replaces}
     owned = _owned_origins(sites, applied)
     reports = []
     for site in sites:
         rewrite = covering.get(site.key)
         rule = rewrite.rule if rewrite else None
         fused = _fused_nodes(site, rewrite or _best_offer(site))
+        layer, model = layers.get(site.key), site.anchor.analysis.model
         report = SiteReport(
             (site.name,),
             site.op,
+            name_of_rewrite(layer) if layer else name_of_node(site.node, model),
             _inferred_attributes(site),
             _without_invented_names(site.input_shape),
             _without_invented_names(site.output_shape),
             rule,
             rewrite.operator if rewrite else None,
-            None if rule else _reason(site, reason_against),
+            None if rule else _reason(site, layer, reason_against),
             site.warnings,
             (kernels or {}).get(rewrite.site if rewrite else site.key),
             nodes=tuple(node.op_type for node in fused),
+            is_part=layer is not None and layer.site != site.key,
         )
         if before is not None:
             total = before.seconds or 1.0
@@ -90,18 +105,15 @@ def site_reports(
             together = before.seconds_in(set(map(origin_of, fused))) / total if fused else None
             report = replace(report, share=share, after_share=left, nodes_share=together)
         reports.append(report)
-    return merged(
-        reports, lambda r: replace(r, names=(), share=None, after_share=None, nodes_share=None)
-    )
+    return _merged(reports)
 
 
-def merged(
-    reports: Iterable[SiteReport], key: Callable[[SiteReport], object]
-) -> tuple[SiteReport, ...]:
-    """Reports with equal keys as one, which has the details of the first."""
+def _merged(reports: Iterable[SiteReport]) -> tuple[SiteReport, ...]:
+    """Reports that differ only in names and times, as one."""
     groups = defaultdict(list)
     for report in reports:
-        groups[repr(key(report))].append(report)
+        kind = replace(report, names=(), share=None, after_share=None, nodes_share=None)
+        groups[repr(kind)].append(report)
     return tuple(
         replace(
             group[0],
@@ -140,10 +152,10 @@ def _fused_nodes(site: Site, rewrite: Rewrite | None) -> list[ir.Node]:
     return rewrite.nodes if rewrite and is_own else []
 
 
-def _reason(site: Site, reason_against: Callable[[Rewrite], str]) -> str:
-    if offer := _best_offer(site):
+def _reason(site: Site, layer: Rewrite | None, reason_against: Callable[[Rewrite], str]) -> str:
+    if offer := layer or _best_offer(site):
         return reason_against(offer)
-    return str(site.refusals[0].reason) if site.refusals else "no rule fits it"
+    return str(site.refusals[0].reason) if site.refusals else "poolsmith has no rewrite for it"
 
 
 def _without_invented_names(shape: Shape | None) -> Shape | None:

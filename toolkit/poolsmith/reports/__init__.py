@@ -1,5 +1,1 @@
-"""Self-contained HTML pages for `verify` and `optimize`. They hold no script and load nothing."""
-
-from poolsmith.reports.pages import SiteTiming, optimize_page, verify_page
-
-__all__ = ["SiteTiming", "optimize_page", "verify_page"]
+"""Results as text, and as self-contained HTML pages that hold no script and load nothing."""

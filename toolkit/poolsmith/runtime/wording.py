@@ -1,7 +1,7 @@
-"""Times, shares and shapes as text. The command line loads this, so it imports nothing heavy."""
+"""Times, shapes and tables as text. The command line loads this, so it imports nothing heavy."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 _MOST_ALIKE = 3
@@ -10,6 +10,10 @@ _MOST_ALIKE = 3
 def printable(text: object) -> str:
     """The text on one line, with control characters escaped."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def text_of(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
 
 
 def milliseconds(value: float) -> str:
@@ -42,3 +46,20 @@ def shapes_text(shapes: Mapping[str, Sequence[int]]) -> str:
 
 def workload_text(shapes: Mapping[str, Sequence[int]], threads: int, scalars: str = "") -> str:
     return ", ".join(filter(None, [shapes_text(shapes), scalars, counted(threads, "thread")]))
+
+
+def destination(output: object) -> str:
+    return "to standard output" if output == "-" else printable(output)
+
+
+def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> list[str]:
+    """Lines of aligned columns. Those numbered in `right` align right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if index in right else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]

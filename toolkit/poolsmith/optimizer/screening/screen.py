@@ -23,7 +23,6 @@ _NEGLIGIBLE_LOSS = 0.02
 _WORTH_TIMING = 1.02
 _OVERLAPS = "another rewrite takes nodes that it needs"
 _UNTRIED = "the budget ran out before it was tried"
-_BLOCKED = "onnxruntime runs it in its blocked layout"
 
 
 class Screen:
@@ -44,8 +43,8 @@ class Screen:
     def without_ours(self) -> str | None:
         """Why our operators are not tried."""
         if self._settings.stock_only:
-            return "only stock operators were asked for"
-        return None if has_library() else "the native kernels are missing"
+            return "plain ONNX was asked for"
+        return None if has_library() else "poolsmith's library is missing"
 
     def stock(self, budget: Budget) -> Candidate:
         """The best candidate that needs no library."""
@@ -78,10 +77,7 @@ class Screen:
         return candidate.with_gains(forecasts)
 
     def reject(self, rewrites: Iterable[Rewrite], reason: str) -> None:
-        for rewrite in rewrites:
-            steps = self.source.profile.steps_from(origins_of([rewrite]))
-            blocked = any(step.blocked for step in steps)
-            self._rejections[rewrite] = f"{_BLOCKED}; {reason}" if blocked else reason
+        self._rejections |= dict.fromkeys(rewrites, reason)
 
     def reason_against(self, rewrite: Rewrite) -> str:
         barred = self.without_ours if rewrite.native else None
@@ -89,7 +85,7 @@ class Screen:
 
     def untried_share(self, chosen: Candidate) -> float:
         """Of the run time, in nodes that stay as they are because the budget ran out."""
-        untried = (each for each, reason in self._rejections.items() if reason.endswith(_UNTRIED))
+        untried = (each for each, reason in self._rejections.items() if reason == _UNTRIED)
         left = origins_of(untried) - origins_of(chosen.rewrites)
         return self.source.profile.seconds_in(left) / (self.source.profile.seconds or 1)
 
@@ -184,6 +180,7 @@ class Screen:
 
 
 def _no_gain(forecast: Forecast) -> str:
-    added = " and ".join(counted(count, kind) for kind, count in forecast.added.items())
-    effect = f"adds {added}" if added else "gains nothing"
-    return f"the rewrite {effect} (the model would run at {forecast.speedup:.2f}x)"
+    """Without figures, so that like nodes get one reason."""
+    if forecast.added:
+        return "converting the data to and from the rewrite costs more than it saves"
+    return "onnxruntime is already as fast"

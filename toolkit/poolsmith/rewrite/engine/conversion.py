@@ -24,6 +24,7 @@ from poolsmith.graph import (
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite.engine.functions import inline_bodies
 from poolsmith.rewrite.engine.graph_editor import apply_in_place
+from poolsmith.rewrite.engine.layer_names import name_of_rewrite
 from poolsmith.rewrite.engine.passes import Pass, Passes, load_passes
 from poolsmith.rewrite.engine.plans import Plan
 from poolsmith.rewrite.engine.replay import replay
@@ -39,6 +40,7 @@ from poolsmith.runtime.wording import counted
 Target = Literal["native", "stock"]
 
 _NO_SKIPS = Skips()
+_MOST_KINDS = 6
 
 
 @dataclass(frozen=True)
@@ -148,10 +150,10 @@ def _by_plan(
         return Conversion(Result.unchanged(original, source), (), warnings)
     if done.migrated:
         warnings += (
-            f"this release has other rewrites, or none, for {counted(len(done.migrated), 'site')} "
+            f"this release has other rewrites, or none, for {counted(len(done.migrated), 'node')} "
             f"of the plan, such as '{done.migrated[0]}': run `optimize` again to measure them",
         )
-    changes = ["took out our operators"] if plan.to_stock else []
+    changes = ["took out poolsmith's operators"] if plan.to_stock else []
     changes += (f"ran {name}" for name in done.passes)
     changes += ["quantised to int8"] if plan.int8 else []
     return Conversion(Result(done.model), (*changes, *_in_words(done.rewrites)), warnings)
@@ -161,7 +163,7 @@ def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> Conversion:
     if to == "stock":
         ours = sum(node.domain == DOMAIN for node in all_nodes(model))
         inline_bodies(model)
-        changes = (f"moved {counted(ours, 'node')} back to stock operators",) if ours else ()
+        changes = (f"moved {counted(ours, 'node')} back to plain ONNX",) if ours else ()
         return Conversion(Result(model), changes)
     if to != "native":
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
@@ -179,9 +181,10 @@ def _warnings(sites: Sequence[Site]) -> tuple[str, ...]:
 
 
 def _in_words(rewrites: Iterable[Rewrite]) -> tuple[str, ...]:
-    kinds = Counter(rewrite.operator or rewrite.rule for rewrite in rewrites)
-    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-    return (f"rewrote {counted(kinds.total(), 'site')} ({listed})",) if kinds else ()
+    kinds = Counter(map(name_of_rewrite, rewrites))
+    listed = [f"{count} {kind}" for kind, count in kinds.most_common(_MOST_KINDS)]
+    listed += ["..."] * (len(kinds) > _MOST_KINDS)
+    return (f"rewrote {counted(kinds.total(), 'layer')} ({', '.join(listed)})",) if kinds else ()
 
 
 @contextmanager
