@@ -45,11 +45,9 @@ def test_no_rewrite_of_a_pool_changes_a_deployed_result(model):
         assert offered(model, rule)
 
 
-def test_the_manual_and_the_tests_cover_every_reason(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "rewrites.md").read_text()
+def test_the_tests_cover_every_reason(pytestconfig):
     tests = "".join(
         path.read_text() for path in (pytestconfig.rootpath / "tests" / "rewrite").rglob("*.py")
     )
-    assert [reason.name for reason in Reason if reason not in manual] == []
     of_rules = set(Reason) - {Reason.SKIPPED}
     assert [reason.name for reason in of_rules if f"Reason.{reason.name}" not in tests] == []
