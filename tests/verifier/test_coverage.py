@@ -75,6 +75,25 @@ def test_a_changed_branch_that_no_sample_takes():
     assert result.to_dict()["unreached"] == result.unreached
 
 
+def test_a_changed_number_in_a_branch_that_no_sample_takes():
+    def model(last):
+        steps = (
+            f"c{i} = Constant<value_float = {number}>() p{i + 1} = Mul(p{i}, c{i})"
+            for i, number in enumerate([2.0] * 7 + [last])
+        )
+        return build(
+            f"""g (float[n, 4] x) => (float[] y) {{
+                s = Sin(x) m = ReduceMax<keepdims = 0>(s) c = Greater(m, k)
+                y = If(c) <
+                    then_branch = yes () => (float[] p8) {{ p0 = Abs(x) {" ".join(steps)} }},
+                    else_branch = no () => (float[] q) {{ q = Tanh(x) }}> }}""",
+            k=F(2),
+        )
+
+    assert verify(model(3.0), model(3.0)).equal
+    assert verify(model(3.0), model(5.0)).exit_code == 3
+
+
 def test_an_unchanged_branch_need_not_be_taken():
     assert verify(never("Abs"), never("Abs")).equal
     assert verify(never("Abs")).equal

@@ -18,7 +18,7 @@ class Signatures:
     """One instance serves both models, so that weights which they share are read once."""
 
     def __init__(self) -> None:
-        self._digests: dict[Hashable, Hashable] = {}
+        self._digests: dict[object, Hashable] = {}
         self._numbers: dict[Hashable, int] = {}
 
     def of_nodes(self, tested: ModelUnderTest) -> dict[ir.Node, tuple[int, tuple[int | None, ...]]]:
@@ -98,7 +98,8 @@ class Signatures:
         assert tensor is not None
         if tensor.dtype is ir.DataType.STRING:
             return tensor.shape.numpy(), tuple(tensor.numpy().flat)
-        place: Hashable = id(tensor)
+        # Not by id: the tensor of a `value_float` is made on demand, and its id is soon reused.
+        place: object = tensor
         if isinstance(tensor, ir.ExternalTensor):
             place = tensor.path, tensor.offset, tensor.nbytes
         if place not in self._digests:
@@ -108,7 +109,7 @@ class Signatures:
 
 def operands_of(tested: ModelUnderTest, node: ir.Node) -> tuple[ir.Value | None, ...]:
     """The node's inputs by position, then whatever its subgraphs read."""
-    return (*node.inputs, *(tested.reads[node] if any(True for _ in subgraphs_of(node)) else ()))
+    return (*node.inputs, *(tested.reads[node] if subgraphs_of(node) else ()))
 
 
 def _is_weight(value: ir.Value | None) -> bool:
