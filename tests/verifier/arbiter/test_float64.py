@@ -76,3 +76,13 @@ def test_rounding_is_a_few_ulps_and_keeps_ties():
 def test_rounding_leaves_counts_whole():
     moved, stock = both_ways(chain("c = Ceil(x) y = ReduceSum(c)"), X, Rounding(4, seed=0))
     assert moved == stock
+
+
+def test_fills_with_the_same_bytes_keep_their_own_types():
+    nodes = """s = Shape(x)
+        zeros = ConstantOfShape<value = float[1] {0}>(s)
+        places = ConstantOfShape<value = int32[1] {0}>(s)
+        z = Add(x, zeros)
+        y = GatherElements(z, places)"""
+    model = build(f"g (float[2, 4, 6, 6] x) => (float[] y) {{ {nodes} }}")
+    np.testing.assert_array_equal(*both_ways(model, X))

@@ -205,4 +205,6 @@ def _must_be_stored(value: ir.Value) -> bool:
 
 
 def _exactly(attribute: Any) -> Any:
-    return attribute.tobytes() if hasattr(attribute, "tobytes") else attribute
+    if hasattr(attribute, "tobytes"):
+        return attribute.dtype, attribute.shape, attribute.tobytes()
+    return attribute
