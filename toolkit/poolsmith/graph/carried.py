@@ -7,6 +7,7 @@ that had some keeps a ticket in its own metadata, so they follow it through copi
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import onnx
@@ -67,7 +68,7 @@ def training_info_of(model: ir.Model) -> list[onnx.TrainingInfoProto]:
 
 
 def has_unknown_fields(message: Message) -> bool:
-    known = _copy_of(message)
+    known = deepcopy(message)
     known.DiscardUnknownFields()
     return bool(known.ByteSize() != message.ByteSize())
 
@@ -88,7 +89,7 @@ def _take_dropped(part: Message) -> bytes:
     dropped = [name for name in _DROPPED.intersection(known) if getattr(part, name)]
     if not dropped and not len(UnknownFieldSet(part)):
         return b""
-    rest = _copy_of(part)
+    rest = deepcopy(part)
     for name in known:
         (part if name in dropped else rest).ClearField(name)
     return bytes(rest.SerializeToString())
@@ -120,9 +121,3 @@ def _take(message: Message, key: str) -> str:
     found = [index for index, entry in enumerate(entries) if entry.key == key]
     values: list[str] = [entries.pop(index).value for index in reversed(found)]
     return values[0] if values else ""
-
-
-def _copy_of(message: Message) -> Any:
-    copy = type(message)()
-    copy.CopyFrom(message)
-    return copy

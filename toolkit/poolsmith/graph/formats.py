@@ -46,10 +46,9 @@ def decode(content: bytes, file_format: str) -> onnx.ModelProto:
         if file_format == BINARY:
             raise PoolsmithError("the file is truncated, corrupt or not an ONNX model") from error
         cause = error.args[0]
-        detail = (cause.decode(errors="replace") if isinstance(cause, bytes) else str(error))[
-            :_LONGEST_DETAIL
-        ]
-        raise PoolsmithError(f"the file is not valid {file_format}: {detail}") from error
+        detail = cause.decode(errors="replace") if isinstance(cause, bytes) else str(error)
+        problem = f"the file is not valid {file_format}: {detail[:_LONGEST_DETAIL]}"
+        raise PoolsmithError(problem) from error
 
 
 def encode(model: onnx.ModelProto, file_format: str) -> bytes:

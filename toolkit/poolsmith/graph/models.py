@@ -5,6 +5,8 @@ from typing import Any
 
 import onnx_ir as ir
 
+from poolsmith.graph.traversal import graphs_in, nodes_in
+
 
 def copy_model(model: ir.Model) -> ir.Model:
     """A model that can be changed freely. It shares its weights with `model`."""
@@ -21,6 +23,13 @@ def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
 def required_inputs(model: ir.Model) -> list[ir.Value]:
     """The inputs that every run must supply: those with no initializer to fall back on."""
     return [value for value in model.graph.inputs if not value.is_initializer()]
+
+
+def stored_weights(model: ir.Model) -> dict[ir.Value, ir.TensorProtocol]:
+    """Each initializer with its tensor, those of subgraphs too."""
+    graphs = graphs_in(model.graph, nodes_in(model.graph))
+    values = (value for graph in graphs for value in graph.initializers.values())
+    return {value: value.const_value for value in values if value.const_value is not None}
 
 
 def attributes_of(node: ir.Node) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from poolsmith.errors import PoolsmithError
 from poolsmith.graph import external, formats
 from poolsmith.graph.atomic import replacing, write_atomically
 from poolsmith.graph.data_files import data_file_for
+from poolsmith.graph.models import stored_weights
 from poolsmith.graph.protos import serialize
 from poolsmith.graph.sparse import SparseTensor
 
@@ -62,8 +63,8 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
 
 def _dense_weights(model: ir.Model) -> list[ir.TensorProtocol]:
     """The initializers that `to_proto` holds in full."""
-    tensors = (v.const_value for graph in model.graphs() for v in graph.initializers.values())
-    return [t for t in tensors if not isinstance(t, external.AbsentTensor | SparseTensor | None)]
+    tensors = stored_weights(model).values()
+    return [t for t in tensors if not isinstance(t, external.AbsentTensor | SparseTensor)]
 
 
 def _text(model: ir.Model, path: Path, file_format: str) -> bytes:

@@ -15,6 +15,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph import copy_model
+from poolsmith.graph.models import stored_weights
 from poolsmith.specs import Array
 
 LARGE_BYTES = 2**28
@@ -25,7 +26,7 @@ _ALIGNMENT = 64
 
 
 def weight_bytes(model: ir.Model) -> int:
-    return sum(tensor.nbytes for _, tensor in _weights(model))
+    return sum(tensor.nbytes for tensor in stored_weights(model).values())
 
 
 class _StoredTensor(ir.ExternalTensor):
@@ -56,7 +57,7 @@ class WeightStore:
     def copy_of(self, model: ir.Model) -> ir.Model:
         """A private copy of the model, whose large weights are external."""
         copy = copy_model(model)
-        weights = _weights(copy)
+        weights = stored_weights(copy).items()
         if any(isinstance(tensor, ir.ExternalTensor) for _, tensor in weights):
             return copy  # A session reads from one folder only.
         large = [
@@ -88,8 +89,3 @@ class WeightStore:
             raise PoolsmithError(
                 f"cannot keep the weights in {tempfile.gettempdir()}: {error.strerror}"
             ) from error
-
-
-def _weights(model: ir.Model) -> list[tuple[ir.Value, ir.TensorProtocol]]:
-    values = (value for graph in model.graphs() for value in graph.initializers.values())
-    return [(value, value.const_value) for value in values if value.const_value is not None]

@@ -9,10 +9,11 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.graph.external import SMALL_TENSOR_BYTES
+from poolsmith.graph.models import stored_weights
 from poolsmith.graph.opaque import deserialize_type
 from poolsmith.graph.protos import graph_protos, serialize
 from poolsmith.graph.shapes.stand_ins import substitute
-from poolsmith.graph.traversal import graphs_in, nodes_in
+from poolsmith.graph.traversal import nodes_in
 from poolsmith.specs import Array
 
 PlainerInputs = dict[tuple[ir.Node, int], ir.Value | Array]
@@ -100,12 +101,8 @@ def _parsed(serialized: bytes) -> _TypeAndShape:
 
 def without_weights(model: ir.Model) -> onnx.ModelProto:
     """Large initializers pass for external data, which inference does not read."""
-    weights = {
-        value: tensor
-        for graph in graphs_in(model.graph, nodes_in(model.graph))
-        for value in graph.initializers.values()
-        if (tensor := value.const_value) is not None and tensor.size > SMALL_TENSOR_BYTES
-    }
+    stored = stored_weights(model).items()
+    weights = {value: tensor for value, tensor in stored if tensor.size > SMALL_TENSOR_BYTES}
     for value, tensor in weights.items():
         shape = ir.Shape(tensor.shape.numpy())
         value.const_value = ir.ExternalTensor("", None, None, tensor.dtype, shape=shape, name="")
