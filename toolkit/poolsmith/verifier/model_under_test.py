@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,26 +35,21 @@ class Meter:
     work: int = 0
 
 
+@dataclass(eq=False, repr=False)
 class ModelUnderTest:
     """A private copy of a model, with its types inferred."""
 
-    def __init__(
-        self,
-        label: str,
-        name: str,
-        model: ir.Model,
-        threads: int,
-        libraries: Sequence[str | os.PathLike[str]],
-        provider: str = CPU,
-    ) -> None:
-        self.label = label
-        """A or B."""
-        self.name = name
-        self.model = model
-        self.threads = threads
-        self.libraries = libraries
-        self.provider = provider
-        self.meter = Meter()
+    label: str
+    """A or B."""
+    name: str
+    model: ir.Model
+    threads: int
+    libraries: Sequence[str | os.PathLike[str]]
+    provider: str = CPU
+    meter: Meter = field(default_factory=Meter)
+
+    def __post_init__(self) -> None:
+        model = self.model
         self.positions = {node: position for position, node in enumerate(model.graph)}
         self.reads = {node: tuple(dict.fromkeys(self._reads(node))) for node in model.graph}
         self.variables = set(required_inputs(model))
@@ -81,9 +76,7 @@ class ModelUnderTest:
 
     def part(self, model: ir.Model) -> "ModelUnderTest":
         """A model that was made of this one, to be run with the same settings on the CPU."""
-        part = ModelUnderTest(self.label, self.name, model, self.threads, self.libraries)
-        part.meter = self.meter
-        return part
+        return replace(self, model=model, provider=CPU)
 
     def on_cpu(self) -> "ModelUnderTest":
         return self if self.provider == CPU else self.part(self.model)

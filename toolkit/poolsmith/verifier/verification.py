@@ -117,10 +117,8 @@ def _verify_one(
     checker: Checker
     if source:
         outside = Reference(source, list(copy.graph.outputs), by_position=settings.by_position)
-        checker, names = (
-            AgainstReference(tested, settings.criteria, outside),
-            ("the reference", name),
-        )
+        checker = AgainstReference(tested, settings.criteria, outside)
+        names = "the reference", name
     else:
         checker = Optimizations(tested, tested, settings.criteria)
         names = f"{name}, with optimisations off", f"{name}, with optimisations on"

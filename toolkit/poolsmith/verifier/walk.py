@@ -99,9 +99,7 @@ class _Sizes:
     def estimate(self, value: ir.Value) -> int:
         # A tensor of unknown size may be far larger than any seen so far.
         unknown = max(self._largest, _CHUNK_BYTES // 32)
-        if value.shape is None or value.dtype in (None, ir.DataType.STRING):
+        if value.shape is None or value.dtype is None or value.dtype is ir.DataType.STRING:
             return unknown
         sizes = [d if isinstance(d, int) else self._symbols.get(d.value, -1) for d in value.shape]
-        if -1 in sizes or value.dtype is None:
-            return unknown
-        return int(prod(sizes) * value.dtype.itemsize)
+        return unknown if -1 in sizes else int(prod(sizes) * value.dtype.itemsize)

@@ -106,10 +106,8 @@ class Checker(ABC):
 
     def second(self, sample: Sample, feeds: Feeds, results: list[Any]) -> Run:
         """Sets the other side's outputs beside the `results` of `first`."""
-        expected, run_b = (
-            named_outputs(self.a.model.graph.outputs, results),
-            self.turns.open(self.b),
-        )
+        expected = named_outputs(self.a.model.graph.outputs, results)
+        run_b = self.turns.open(self.b)
         try:
             actual = named_outputs(self.b.model.graph.outputs, run_b(feeds))
         except PoolsmithError as error:
@@ -153,7 +151,7 @@ class Checker(ABC):
         differing = {key: judged for key, judged in outputs.items() if judged.objection}
         if run.sample.edge and not self._counts(run, outputs, differing):
             return Ruling(None, outputs)
-        is_off = not all(map(self._is_like_excused, differing.items()))
+        is_off = not all(self._is_like_excused(key, judged) for key, judged in differing.items())
         if self._has_budget or (not self._has_failed and (is_off or run.sample.is_aimed)):
             ruling = Ruling(self._decide(run, differing), outputs)
             self._outputs_suffice &= not ruling.fault or bool(differing)
@@ -187,7 +185,7 @@ class Checker(ABC):
         if not self.narrower and (broken or self.criteria.is_default):
             return bool(differing)
         for key, judged in outputs.items():
-            if judged.measures.snr_db is not None and judged.measures.snr_db < POOR_DB:
+            if judged.snr_db < POOR_DB:
                 why = f"B computes in {self.narrower}" if self.narrower else "the limits are yours"
                 problem = judged.comparison.problem(*self.sides)
                 self._warn(run, f"in output '{''.join(key)}', {problem}", why)
@@ -197,12 +195,10 @@ class Checker(ABC):
     def _warn(self, run: Run, what: str, why: str) -> None:
         self.notes[f"Warning, on {run.sample.label}: {what}. It does not count, as {why}."] = None
 
-    def _is_like_excused(self, item: tuple[Key, Judged]) -> bool:
+    def _is_like_excused(self, key: Key, judged: Judged) -> bool:
         """In a quantised model every sample differs, and there is no budget to rule on each."""
-        key, judged = item
-        snr_db = judged.measures.snr_db
         least = self._excused_db.get(key, inf) - _DOUBLE_DB
-        return judged.comparison.is_finite and snr_db is not None and least <= snr_db < inf
+        return judged.comparison.is_finite and least <= judged.snr_db < inf
 
     def _arbitrate(
         self, run: Run, differing: Differing, own: Outputs, other: Outputs, *, both: bool
@@ -213,7 +209,7 @@ class Checker(ABC):
         """
         whole = cut(self.a, self.a.model.graph.outputs)
         arbiter = Arbiter(self._float64, whole, self.a.fed(run.feeds), whole=True)
-        plain = cache(lambda: self._plain_outputs(self.a, run.feeds))
+        plain = cache(lambda: self._rerun(self.a, run.feeds))
         for key, judged in differing.items():
             types = self.outputs.types[key[0]]
             if not (
@@ -231,14 +227,13 @@ class Checker(ABC):
                 distances = " and ".join(map("{} is off by {:.3g}".format, self.sides, errors))
                 note = f"Output '{''.join(key)}' is beyond its tolerance, but only by rounding."
                 self.notes[f"{note} Against a run in float64, {distances}."] = None
-            snr_db = inf if judged.measures.snr_db is None else judged.measures.snr_db
-            self._excused_db[key] = min(self._excused_db.get(key, inf), snr_db)
+            self._excused_db[key] = min(self._excused_db.get(key, inf), judged.snr_db)
         return {}
 
-    def _plain_outputs(self, tested: ModelUnderTest, feeds: Feeds) -> Outputs:
-        """With no optimisations. Empty if the model runs only with them."""
+    def _rerun(self, tested: ModelUnderTest, feeds: Feeds, *, deployed: bool = False) -> Outputs:
+        """Unless `deployed`, with no optimisations. Empty if the model does not run in that way."""
         try:
-            results = self.turns.open(tested, deployed=False)(feeds)
+            results = self.turns.open(tested, deployed=deployed)(feeds)
         except PoolsmithError:
             return {}
         finally:
@@ -261,4 +256,4 @@ def fault_of(mismatch: Mismatch, blame: str | None = None) -> Finding:
 
 
 def worst_db(outputs: Iterable[Judged]) -> float:
-    return min((o.measures.snr_db for o in outputs if o.measures.snr_db is not None), default=inf)
+    return min((judged.snr_db for judged in outputs), default=inf)

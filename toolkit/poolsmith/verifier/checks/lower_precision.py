@@ -13,12 +13,7 @@ from poolsmith.verifier.precision.codings import FloatCoding
 from poolsmith.verifier.precision.detection import FLOAT_TYPES, precisions_in
 from poolsmith.verifier.precision.verdicts import Standard, mismatch_at
 from poolsmith.verifier.quantized import result_scale
-from poolsmith.verifier.result import (
-    LayerNoise,
-    OutputCheck,
-    PrecisionReport,
-    VerifyResult,
-)
+from poolsmith.verifier.result import LayerNoise, OutputCheck, PrecisionReport, VerifyResult
 from poolsmith.verifier.settings import Settings
 
 _POOR_TOP1 = 0.9
@@ -33,7 +28,6 @@ class LowerPrecision(Checker):
         super().__init__(a, b, settings.criteria)
         assert settings.precision is not None
         self.agreement = f"Every layer of B is as exact as {settings.precision} allows"
-        self._has_limits = bool(settings.limits) or not settings.tolerance.is_default
         self._used = precisions_in(b.nodes)
         narrow = (FloatCoding(dtype) for each, dtype in FLOAT_TYPES.items() if each in self._used)
         is_real = bool(settings.samples.sources)
@@ -60,7 +54,7 @@ class LowerPrecision(Checker):
         notes = [*result.notes, *report.notes]
         poor = next(filter(_is_poor, result.outputs), None)
         # With limits of their own, users have said what is good enough.
-        if poor and Kind.FAULT not in self.ledger.kinds and not self._has_limits:
+        if poor and Kind.FAULT not in self.ledger.kinds and not self.criteria.are_users:
             warning = (
                 f"Warning: every layer is sound, but together they leave output '{poor.name}' poor."
             )

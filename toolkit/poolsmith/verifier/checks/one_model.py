@@ -64,7 +64,7 @@ class AgainstReference(Checker):
             differing = self._arbitrate(run, differing, run.actual, run.expected, both=True)
         if not differing:
             return None
-        plain = self.outputs.judge(run.expected, self._plain_outputs(self.a, run.feeds))
+        plain = self.outputs.judge(run.expected, self._rerun(self.a, run.feeds))
         if any(plain[key].objection for key in differing if key in plain):
             return fault_of(self._at_output(differing))
         fusion = faulty_fusion(self.a, run.feeds) if self.a is self.b else None

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Edge, Feeds
 from poolsmith.runtime.library import has_library
 from poolsmith.runtime.sessions import CPU
 from poolsmith.verifier.arbiter.rounding import Rounding
 from poolsmith.verifier.checks.checker import Checker, Differing, Run, fault_of, worst_db
-from poolsmith.verifier.compare.outputs import Criteria, Key, named_outputs
+from poolsmith.verifier.compare.outputs import Criteria, Key
 from poolsmith.verifier.compare.tensors import compare, is_float
 from poolsmith.verifier.findings import Finding, Kind, first_of
 from poolsmith.verifier.judges.costs import costliest
@@ -143,12 +142,8 @@ class SameFunction(Checker):
         }
         if not moved or not all(judged.comparison.is_finite for judged in differing.values()):
             return False
-        try:
-            again = named_outputs(self.a.model.graph.outputs, self.first({**run.feeds, **moved}))
-        except PoolsmithError:
+        if not (again := self._rerun(self.a, {**run.feeds, **moved}, deployed=True)):
             return False
-        finally:
-            self.turns.release()
         own = self.outputs.judge(run.expected, again).values()
         finite = (judged for judged in own if judged.comparison.is_finite)
         return worst_db(differing.values()) > worst_db(finite) - _MARGIN_DB
@@ -197,16 +192,12 @@ class SameFunction(Checker):
 
     def _blame_outside(self, run: Run, differing: Differing) -> str:
         key = next(iter(differing))
+        types = self.outputs.types[key[0]]
         for tested, ran in ((self.a, run.expected), (self.b, run.actual)):
-            plain = self._plain_outputs(tested, run.feeds)
-            types = self.outputs.types[key[0]]
-            if (
-                key in plain
-                and key in ran
-                and not compare(plain[key], ran[key], types=types).agrees
-            ):
-                fusion = faulty_fusion(tested, run.feeds) if tested.provider == CPU else None
-                if fusion:
+            plain = self._rerun(tested, run.feeds)
+            is_in_both = key in plain and key in ran
+            if is_in_both and not compare(plain[key], ran[key], types=types).agrees:
+                if tested.provider == CPU and (fusion := faulty_fusion(tested, run.feeds)):
                     return f"{fusion.blame} That is in {tested.label}; node by node, both agree."
                 return (
                     "Stock onnxruntime is off: node by node the models agree, but its graph "

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from poolsmith.errors import PoolsmithError
 from poolsmith.runtime.inputs import Feeds, Sample, Skipped, accepted_samples
-from poolsmith.verifier.checks.checker import Checker, Ruling, Run, fault_of
+from poolsmith.verifier.checks.checker import Checker, Ruling, Run, fault_of, worst_db
 from poolsmith.verifier.coverage.tracker import Coverage
 from poolsmith.verifier.explain.text import families
 from poolsmith.verifier.findings import Finding, Kind
@@ -177,9 +177,8 @@ def _badness(checker: Checker, ruling: Ruling) -> tuple[bool, float, float]:
     """Whether the sample failed, and then how noisy and how far off its outputs are."""
     outputs, least = ruling.outputs.values(), checker.criteria.limits.top1 or 0
     missed = any(o.measures.top1 is not None and o.measures.top1 < least for o in outputs)
-    noise = (-o.measures.snr_db for o in outputs if o.measures.snr_db is not None)
     excess = max((o.comparison.excess for o in outputs), default=inf)
-    return bool(ruling.fault) or missed, max(noise, default=-inf), excess
+    return bool(ruling.fault) or missed, -worst_db(outputs), excess
 
 
 def _top1_fault(checker: Checker) -> Finding | None:

@@ -13,10 +13,8 @@ from poolsmith.verifier.result import Mismatch
 
 def incompatibility(a: ir.Model, b: ir.Model) -> Mismatch | None:
     """Why B's outputs cannot be set beside A's at all."""
-    only_a, only_b = (
-        _only(a.graph.outputs, b.graph.outputs),
-        _only(b.graph.outputs, a.graph.outputs),
-    )
+    only_a = _only(a.graph.outputs, b.graph.outputs)
+    only_b = _only(b.graph.outputs, a.graph.outputs)
     if only_a or only_b:
         problem = f"outputs only in A: {quoted(only_a)}; only in B: {quoted(only_b)}"
         return Mismatch([*only_a, *only_b][0], None, None, problem)

@@ -68,6 +68,11 @@ class Judged:
     order: str | None
     """How the rows that B selects differ from A's."""
 
+    @property
+    def snr_db(self) -> float:
+        """Infinite for an output that has no measures."""
+        return inf if self.measures.snr_db is None else self.measures.snr_db
+
 
 class OutputTally:
     """Compares outputs, and keeps only figures and digests of them."""

@@ -57,11 +57,8 @@ class Reference:
         if actual is None or array.dtype == actual.dtype:
             return array
         if array.dtype.kind not in "fiub" or actual.dtype.kind not in "fiub":
-            return (
-                array.astype(actual.dtype)
-                if array.dtype.kind == "U" and actual.dtype.hasobject
-                else array
-            )
+            is_text = array.dtype.kind == "U" and actual.dtype.hasobject
+            return array.astype(actual.dtype) if is_text else array
         with np.errstate(all="ignore"):
             cast = array.astype(actual.dtype)
         if array.dtype.kind == "f" and array.itemsize < actual.itemsize:
@@ -75,11 +72,8 @@ def recordings(inputs: Sequence[Stored], expected: Sequence[Stored]) -> Source:
         raise PoolsmithError("--expected needs the --inputs that the outputs were recorded on")
     named = {stored.key: stored for stored in expected}
     keys = {stored.key for stored in inputs}
-    are_keyed = None not in {*named, *keys} and (len(named), len(keys)) == (
-        len(expected),
-        len(inputs),
-    )
-    if are_keyed and not keys.isdisjoint(named):
+    are_distinct = len(named) == len(expected) and len(keys) == len(inputs)
+    if are_distinct and None not in {*named, *keys} and not keys.isdisjoint(named):
         for ours, theirs, lack in ((inputs, named, "expected outputs"), (expected, keys, "inputs")):
             if lone := next((stored for stored in ours if stored.key not in theirs), None):
                 raise PoolsmithError(f"{lone.label} has no {lack} of the same name")

@@ -135,7 +135,8 @@ class Coverage:
             inner = dict(zip(subgraphs_of(own), subgraphs_of(node), strict=True))
             if scopes.isdisjoint(g for each in inner.values() for g in (each, *each.subgraphs())):
                 continue
-            for entered, part, inputs in entries(tested, own, feeds):
+            held = dict(stream(tested, feeds, [*filter(tested.can_expose, tested.reads[own])]))
+            for entered, part, inputs in entries(tested, own, tested.fed(feeds) | held):
                 self._watch(part, inner[entered], inputs)
                 if not self._pending():
                     return

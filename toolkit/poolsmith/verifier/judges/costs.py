@@ -33,14 +33,14 @@ def costliest(
     layers = [
         x for x in judge.layers if x.b.result in noisiest and tensor_type(x.a.result) in _FLOATS
     ]
-    costs = sorted(_costs(judge, layers, feeds, tally, key), key=lambda cost: _snr_db(cost[1]))
-    if not costs or _snr_db(costs[0][1]) == inf:
+    costs = sorted(_costs(judge, layers, feeds, tally, key), key=lambda cost: cost[1].snr_db)
+    if not costs or costs[0][1].snr_db == inf:
         return None
     (layer, worst), *others = costs
-    cosine, snr_db = worst.measures.cosine, _snr_db(worst)
+    cosine, snr_db = worst.measures.cosine, worst.snr_db
     lead = "This layer alone" if worst.objection else "Errors add up, and this layer costs most: it"
     text = f"{lead} leaves output '{key[0]}' at a cosine of {cosine:.6g} and {snr_db:.1f} dB."
-    if others and (second := _snr_db(others[0][1])) < inf:
+    if others and (second := others[0][1].snr_db) < inf:
         text += f" The next costliest leaves it at {second:.1f} dB."
     return noisiest[layer.b.result], text
 
@@ -62,10 +62,8 @@ def _costs(
         errors, index = zeros.copy(), values.index(layer.a.result)
         with np.errstate(all="ignore"):
             errors[index] = np.asarray(judge.own_error(layer, truths), zeros[index].dtype)
-        yield (
-            layer,
-            tally.judge(expected, named_outputs(whole.outputs, run([*given, *errors])))[key],
-        )
+        actual = named_outputs(whole.outputs, run([*given, *errors]))
+        yield layer, tally.judge(expected, actual)[key]
 
 
 def _add_errors(model: ir.Model, names: Collection[str]) -> None:
@@ -80,7 +78,3 @@ def _add_errors(model: ir.Model, names: Collection[str]) -> None:
         model.graph.insert_after(
             value.producer() or model.graph[0], ir.node("Add", [value, error], outputs=[total])
         )
-
-
-def _snr_db(output: Judged) -> float:
-    return inf if output.measures.snr_db is None else output.measures.snr_db

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import onnx_ir as ir
@@ -25,7 +26,7 @@ from poolsmith.verifier.compare.outputs import Outputs, named_outputs
 from poolsmith.verifier.compare.tensors import Comparison, compare, is_float
 from poolsmith.verifier.explain.mismatch import measure
 from poolsmith.verifier.findings import Finding, Kind
-from poolsmith.verifier.judges.subgraphs import all_operands, first_entry
+from poolsmith.verifier.judges.subgraphs import all_operands, entries
 from poolsmith.verifier.model_under_test import ModelUnderTest, named_outputs_of
 from poolsmith.verifier.pieces import Piece, Tensors, cut
 from poolsmith.verifier.result import Culprit, NodeInfo, SiteCheck
@@ -53,8 +54,8 @@ class KernelJudge:
             elif exposed.issuperset(tested.variables.intersection(tested.reads[node])):
                 # A subgraph that cannot run on its own leaves its nodes counted as unconfirmed.
                 with suppress(PoolsmithError):
-                    if entry := first_entry(tested, node, all_operands(tested, node, held)):
-                        inner = KernelJudge(entry[0]).examine(entry[1], repeats=repeats)
+                    for _, body, inputs in islice(entries(tested, node, held), 1):
+                        inner = KernelJudge(body).examine(inputs, repeats=repeats)
                         yield from (replace(finding, value=node.outputs[0]) for finding in inner)
 
     def _check(self, piece: Piece, tensors: Tensors) -> Finding:

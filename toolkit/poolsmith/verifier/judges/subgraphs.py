@@ -10,27 +10,15 @@ from poolsmith.runtime.inputs import Feeds
 from poolsmith.specs import Array
 from poolsmith.verifier.model_under_test import ModelUnderTest
 from poolsmith.verifier.pieces import Piece, Tensors, cut
-from poolsmith.verifier.walk import stream
 
 _MOST_ITERATIONS = 64
 
 
-def first_entry(
-    tested: ModelUnderTest, node: ir.Node, tensors: Tensors
-) -> tuple[ModelUnderTest, Feeds] | None:
-    """The branch that is taken, or the first iteration. `tensors` has all that the node reads."""
-    operands = [None if value is None else tensors[value] for value in node.inputs]
-    if (entry := _entry(node, operands)) is None:
-        return None
-    return _alone(tested, node, tensors, *entry)
-
-
 def entries(
-    tested: ModelUnderTest, node: ir.Node, feeds: Feeds
+    tested: ModelUnderTest, node: ir.Node, held: Tensors
 ) -> Iterator[tuple[ir.Graph, ModelUnderTest, Feeds]]:
-    """The subgraph that runs on these inputs of the model. A Loop's comes once an iteration."""
-    held = dict(stream(tested, feeds, [*filter(tested.can_expose, tested.reads[node])]))
-    tensors = all_operands(tested, node, tested.fed(feeds) | held)
+    """The subgraph that runs if the node reads `held`. A Loop's comes once an iteration."""
+    tensors = all_operands(tested, node, held)
     operands = [None if value is None else tensors[value] for value in node.inputs]
     if (entry := _entry(node, operands)) is None:
         return

@@ -87,13 +87,11 @@ def _wrap(graph: ir.Graph, node: ir.Node, narrow: ir.DataType) -> None:
 
 
 def _round_result(graph: ir.Graph, node: ir.Node, value: ir.Value, narrow: ir.DataType) -> None:
-    name, uses = str(value.name), value.uses()
+    name = str(value.name)
     value.name, value.type = f"{name}/float32", ir.TensorType(ir.DataType.FLOAT)
-    cast = _cast(value, narrow, name)
-    graph.insert_after(node, cast)
-    for user, index in uses:
-        user.replace_input_with(index, cast.outputs[0])
-    _replace_output(graph, value, cast.outputs[0])
+    graph.insert_after(node, cast := _cast(value, narrow, name))
+    value.replace_all_uses_with(cast.outputs[0], replace_graph_outputs=True)
+    cast.replace_input_with(0, value)  # The cast was one of those uses.
 
 
 def _widen_input(graph: ir.Graph, value: ir.Value, wide: ir.DataType) -> None:
@@ -111,13 +109,9 @@ def _widen_output(graph: ir.Graph, value: ir.Value, wide: ir.DataType) -> None:
     name = str(value.name)
     value.name = f"{name}/narrow"
     graph.append(cast := _cast(value, wide, name))
-    _replace_output(graph, value, cast.outputs[0])
-
-
-def _replace_output(graph: ir.Graph, old: ir.Value, new: ir.Value) -> None:
     for index, output in enumerate(graph.outputs):
-        if output is old:
-            graph.outputs[index] = new
+        if output is value:
+            graph.outputs[index] = cast.outputs[0]
 
 
 def _cast(value: ir.Value, dtype: ir.DataType, name: str) -> ir.Node:

@@ -13,7 +13,7 @@ from poolsmith.verifier.precision.codings import FloatCoding
 from poolsmith.verifier.precision.layers import CodedLayer
 from poolsmith.verifier.precision.outline import ACTIVATIONS
 from poolsmith.verifier.precision.quantizers import read_coding, written_coding
-from poolsmith.verifier.precision.ranges import SMALLEST_MASK, is_beyond, name_of, percent
+from poolsmith.verifier.precision.ranges import SMALLEST_MASK, is_beyond, percent
 from poolsmith.verifier.precision.trial import Trial
 from poolsmith.verifier.precision.weights import Weight, shared_axes
 from poolsmith.verifier.quantized import data_operands, plain_op
@@ -90,7 +90,7 @@ def _weight_faults(trial: Trial, narrow: FloatCoding | None) -> Iterator[str]:
         if stored is None or weight.is_rounding.all():
             continue
         if narrow and is_beyond(weight.exact[np.abs(stored.values) >= SMALLEST_MASK], narrow):
-            yield f"{name} overflows {name_of(narrow)}"
+            yield f"{name} overflows {narrow}"
         else:
             fault = _stored_fault(weight, stored)
             yield f"{'bias' if _is_bias(weight) else 'weight'} {name}: {fault}"
@@ -159,11 +159,11 @@ def _result_faults(trial: Trial) -> Iterator[str]:
         others = tuple(other for other in range(errors.ndim) if other != axis)
         counts = np.maximum(free.sum(others, keepdims=True), 1)
         offsets = (errors * free).sum(others, keepdims=True) / counts
-        if counts.max() > 1 and _explains(errors * free, (errors - offsets) * free):
+        if counts.max() == 1:
+            continue
+        if _explains(errors * free, (errors - offsets) * free):
             yield "bias is missing or wrong: each channel is off by a constant"
-        if counts.max() > 1 and _explains(
-            errors, actual - _gains(expected, actual, others) * expected
-        ):
+        if _explains(errors, actual - _gains(expected, actual, others) * expected):
             yield "per-channel scales are wrong: each channel is off by a factor"
 
 

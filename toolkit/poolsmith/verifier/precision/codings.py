@@ -12,6 +12,9 @@ from poolsmith.specs import Array
 class FloatCoding:
     dtype: ir.DataType
 
+    def __str__(self) -> str:
+        return self.dtype.name.lower()
+
     @property
     def largest(self) -> float:
         return float(self.dtype.max)

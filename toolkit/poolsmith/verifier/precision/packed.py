@@ -27,9 +27,8 @@ def packed_weights(tested: ModelUnderTest, node: ir.Node, index: int) -> Stored:
         codes = _unpacked(codes, bits)[..., : node.attributes.get_int("K")]
         offsets = np.asarray(2 ** (bits - 1)) if zero_points is None else zero_points
         if offsets.dtype == np.uint8:
-            offsets = _unpacked(offsets.reshape(*scales.shape[:-1], -1), bits)[
-                ..., : scales.shape[-1]
-            ]
+            rows = offsets.reshape(*scales.shape[:-1], -1)
+            offsets = _unpacked(rows, bits)[..., : scales.shape[-1]]
     offsets = offsets.reshape(scales.shape) if offsets.ndim else offsets
     coding = IntegerCoding(ir.DataType.UINT8, scales, offsets, axis, block)
     values, steps = coding.decode(codes), coding.step(codes)

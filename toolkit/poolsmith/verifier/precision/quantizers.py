@@ -38,9 +38,8 @@ def read_coding(tested: ModelUnderTest, node: ir.Node, index: int) -> IntegerCod
     value = node.inputs[index]
     assert value is not None
     if positions := coded_operands(node).get(index):
-        return _coding(
-            tested, node, operand(node, positions[0]), operand(node, positions[1]), value
-        )
+        scale, zero_point = (operand(node, position) for position in positions)
+        return _coding(tested, node, scale, zero_point, value)
     if node.op_type in INTEGER_PRODUCTS and index < 2:
         scale = _product_scales(tested, node)[index]
         return _coding(tested, node, scale, operand(node, index + 2), value)

@@ -89,11 +89,8 @@ def collapse(trial: Trial, truth: Array) -> str | None:
         if values.size < _FEW_CLIPPED or not (spread := np.ptp(values)) <= step:
             continue
         is_varied = spread > _FLAT * np.abs(values).max() and len(np.unique(values)) >= _FEW_CODES
-        if (
-            is_varied
-            and np.ptp(coding.round(values)) == 0
-            and not (_are_scores(values) and step <= _FINE_STEP)
-        ):
+        is_fine = _are_scores(values) and step <= _FINE_STEP
+        if is_varied and not is_fine and np.ptp(coding.round(values)) == 0:
             span = f"from {values.min():.3g} to {values.max():.3g}"
             return f"{name} collapses to one code: its values run {span}, and a step is {step:.3g}"
     return None
@@ -107,11 +104,8 @@ def _parts(trial: Trial, truth: Array) -> Iterator[tuple[str, Array]]:
         yield from ((f"'{v.name}'", x) for v, x in trial.inputs.items() if x.dtype.kind == "f")
     for axis in {1, truth.ndim - 1} if truth.ndim > 1 and side.result.is_graph_output() else ():
         for index, channel in enumerate(np.moveaxis(truth, axis, 0)):
-            if (
-                channel.size >= _FEW_CLIPPED
-                and _are_scores(channel)
-                and np.ptp(channel) > _CLEAR_SCORES
-            ):
+            has_scores = channel.size >= _FEW_CLIPPED and _are_scores(channel)
+            if has_scores and np.ptp(channel) > _CLEAR_SCORES:
                 yield f"index {index} of axis {axis} in '{side.result.name}'", channel
 
 
@@ -132,15 +126,11 @@ def is_beyond(values: Array, narrow: FloatCoding) -> bool:
 def overflow(values: Array, narrow: FloatCoding) -> str:
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
     if peak <= narrow.largest:
-        return f"overflows {name_of(narrow)}"
+        return f"overflows {narrow}"
     return (
-        f"overflows {name_of(narrow)}: A's values reach {peak:.6g}, beyond {narrow.largest:.5g}. "
+        f"overflows {narrow}: A's values reach {peak:.6g}, beyond {narrow.largest:.5g}. "
         "A CPU may hide this by working in float32"
     )
-
-
-def name_of(coding: FloatCoding) -> str:
-    return coding.dtype.name.lower()
 
 
 def percent(share: float) -> str:

@@ -23,7 +23,6 @@ from poolsmith.verifier.precision.ranges import (
     clipping,
     collapse,
     is_beyond,
-    name_of,
     overflow,
     wasted_range,
 )
@@ -77,7 +76,7 @@ def passed_to(origin: CodedLayer, fault: Finding, standard: Standard) -> Finding
     assert fault.mismatch is not None
     assert standard.narrow is not None
     here = fault.mismatch.node_a or fault.mismatch.node_b
-    cause = f"overflows {name_of(standard.narrow)}, which changes the result of {here}"
+    cause = f"overflows {standard.narrow}, which changes the result of {here}"
     return replace(fault, mismatch=mismatch_at(origin, fault.mismatch.problem, cause))
 
 
@@ -128,7 +127,7 @@ def _out_of_range(trial: Trial, truth: Array, narrow: FloatCoding | None) -> str
     ):
         return overflow(truth, narrow)
     if not np.isfinite(trial.expected[lost]).any():
-        why = f"underflows {name_of(narrow)}" if narrow else "rounds to zero"
+        why = f"underflows {narrow}" if narrow else "rounds to zero"
         return f"an input {why}, which makes the result NaN or infinite"
     is_overflow = np.isinf(trial.actual[lost]).all()
     return overflow(truth, narrow) if narrow and is_overflow else "gives NaN or infinity"

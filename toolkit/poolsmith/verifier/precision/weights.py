@@ -76,9 +76,8 @@ class Weight:
 
     @cached_property
     def _coarsest_step(self) -> float:
-        return float(np.abs(self.exact).max()) / _FEWEST_LEVELS.get(
-            self.precision, _FEWEST_LEVELS[Precision.INT8]
-        )
+        levels = _FEWEST_LEVELS.get(self.precision, _FEWEST_LEVELS[Precision.INT8])
+        return float(np.abs(self.exact).max()) / levels
 
     def _gain(self, stored: Stored) -> Array | float:
         """B's steps are in B's units, which differ if it has folded a factor into the weights."""
