@@ -20,7 +20,7 @@ from poolsmith.optimizer.screening import Candidate, Difference, Screen
 from poolsmith.optimizer.settings import Settings
 from poolsmith.optimizer.site_reports import SiteReport, site_reports
 from poolsmith.optimizer.workload import Workload
-from poolsmith.rewrite import OWN_PASSES, Pass, Plan, convert_graph, find_sites, recipes_of
+from poolsmith.rewrite import OWN_PASSES, Pass, Plan, as_stock, find_sites, recipes_of
 from poolsmith.runtime.profile import origin_of
 from poolsmith.runtime.statistics import Speedup
 from poolsmith.verifier import VerifyResult
@@ -68,7 +68,7 @@ def fastest_form(
 
     # A model that has been optimised is tuned afresh, and has to beat its present self.
     share = 1 if settings.stock_only else 0.75
-    afresh = _Selection(convert_graph(source, "stock"), workloads, settings, budget.share(share))
+    afresh = _Selection(as_stock(source), workloads, settings, budget.share(share))
     form = afresh.run(passes, to_stock=True)
     if settings.stock_only:
         return form

@@ -1,6 +1,6 @@
 """Finds a model's pooling and reduce sites, and rewrites them. Each rule is a file in rules/."""
 
-from poolsmith.rewrite.engine.conversion import convert, convert_graph, convert_source
+from poolsmith.rewrite.engine.conversion import as_stock, convert, convert_source
 from poolsmith.rewrite.engine.graph_editor import apply_rewrites
 from poolsmith.rewrite.engine.passes import OWN_PASSES, Pass, Passes, load_passes
 from poolsmith.rewrite.engine.plans import Plan, recipes_of
@@ -29,8 +29,8 @@ __all__ = [
     "Site",
     "Skips",
     "apply_rewrites",
+    "as_stock",
     "convert",
-    "convert_graph",
     "convert_source",
     "default_rewrites",
     "file_for",

@@ -39,7 +39,7 @@ from poolsmith.runtime.wording import counted
 
 Target = Literal["native", "stock"]
 
-_NO_SKIPS = Skips()
+
 _MOST_KINDS = 6
 
 
@@ -114,11 +114,11 @@ def convert_source(
     return conversion
 
 
-def convert_graph(model: ir.Model, to: Target = "native") -> ir.Model:
-    """`convert` for a loaded model, which is not changed."""
+def as_stock(model: ir.Model) -> ir.Model:
+    """A copy without our operators."""
     copy = copy_model(model)
-    conversion = _convert_in_place(copy, to, _NO_SKIPS)
-    return copy if conversion.changes or to == "stock" else copy_model(model)
+    inline_bodies(copy)
+    return copy
 
 
 def _is_in_place(source: ModelSource, output: FilePath) -> bool:
