@@ -14,10 +14,12 @@ def machine(monkeypatch):
     return Machine().install(monkeypatch)
 
 
-def convolution():
+def convolution(kernel=1):
     model = parse("g (float[1, 8, 9, 9] x) => (float[1, 8, 9, 9] y) { y = Relu(c) }")
-    model.graph.node.insert(0, onnx.helper.make_node("Conv", ["x", "w"], ["c"], name="mixer"))
-    weights = np.random.default_rng(0).standard_normal((8, 8, 1, 1), np.float32)
+    model.graph.node.insert(
+        0, onnx.helper.make_node("Conv", ["x", "w"], ["c"], name="mixer", auto_pad="SAME_UPPER")
+    )
+    weights = np.random.default_rng(0).standard_normal((8, 8, kernel, kernel), np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     return model
 
@@ -31,7 +33,9 @@ def test_an_operator_that_we_do_not_rewrite_is_named(machine):
 
 
 def test_a_fused_step_is_named_after_its_main_node():
-    (node,) = (each for each in inspect(convolution()).slowest_nodes if each.op == "Conv")
+    result = inspect(convolution(kernel=3), skip="mixer")
+    (node,) = (each for each in result.slowest_nodes if each.op == "Conv")
+    assert result.sites[0].share == pytest.approx(node.share)
     assert (node.name, node.output_shape[2:]) == ("mixer", (9, 9))
 
 

@@ -29,7 +29,7 @@ def test_equal(run):
     done = run(cnn(), convert(cnn()))
     assert done.exit_code == 0
     assert "agree on all 6 samples" in done.stdout
-    assert "3 native nodes" in done.stdout
+    assert "3 poolsmith nodes" in done.stdout
 
 
 def test_a_mismatch_fits_one_screen(run):

@@ -5,6 +5,7 @@ import numpy as np
 from poolsmith import convert, verify
 from poolsmith.verifier import describe
 from poolsmith.verifier.explain.text import decibels
+from tests.runtime.inputs.stateful import decoder as cached_decoder
 from tests.verifier.judges.test_regions import quantized_layers
 from tests.verifier.models import build, chain, cnn
 
@@ -51,3 +52,10 @@ def test_no_kernel_is_unnamed_and_no_zero_is_negative():
     sites = verify(quantized_layers(), convert(quantized_layers())).sites
     assert all("/" in site.kernel for site in sites)
     assert decibels(-0.01) == "0.0 dB"
+
+
+def test_only_signed_numbers_are_called_negative():
+    assert any("all-negative" in label for label in verify(cnn(), cnn()).samples)
+    of_tokens = verify(cached_decoder(), cached_decoder()).samples
+    assert not any("negative" in label or "signed" in label for label in of_tokens)
+    assert len(set(of_tokens)) == len(of_tokens)

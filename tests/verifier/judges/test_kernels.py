@@ -28,7 +28,7 @@ def test_a_wrong_kernel(monkeypatch):
     monkeypatch.setattr(kernel, "_run_kernel", lambda *args: [y * 1.01 for y in run_kernels(*args)])
     result = verify(cnn(), convert(cnn()))
     assert result.mismatch.tensor == "peak"
-    assert "the native kernel is off" in result.mismatch.blame
+    assert "poolsmith's kernel is off" in result.mismatch.blame
 
 
 @pytest.mark.parametrize("gain", [1, 1.0005])

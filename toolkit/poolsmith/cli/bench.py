@@ -29,7 +29,7 @@ def bench(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
-    """Time a model, or compare the size, speed and accuracy of its copies."""
+    """Time a model, or compare its copies' speed and accuracy."""
     from poolsmith import api
 
     result = api.bench(

@@ -36,7 +36,7 @@ def convert(
     passes: options.Passes = None,
     skip: options.Skip = None,
 ) -> None:
-    """Apply every rewrite, or replay a plan, without timing or verifying."""
+    """Apply every rewrite, or a plan, with no timing or check."""
     from poolsmith.rewrite import convert_source
 
     gc.disable()  # A large graph is millions of live objects, which each collection would visit.

@@ -24,7 +24,7 @@ def inspect(
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
-    """Show where a model's time goes, and what would make it faster."""
+    """Show where a model's time goes, and what to do about it."""
     from poolsmith import api
 
     with progress() as show:

@@ -27,7 +27,10 @@ def layer(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Infer a TensorFlow.js, MindSpore, Arm NN or Compute Library layer, and write it as ONNX."""
+    """Write another system's pooling or reduce layer as ONNX.
+
+    The systems are TensorFlow.js, MindSpore, Arm NN and Compute Library.
+    """
     from poolsmith.dialects.layer import infer_layer
     from poolsmith.graph import load_model, made_from, require_safe_outputs, save_model
     from poolsmith.graph.documents import read_json

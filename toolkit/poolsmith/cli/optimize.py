@@ -67,7 +67,7 @@ def optimize(
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
-    """Write a faster model, with only the changes that measured as a gain."""
+    """Write a faster model, measured and verified."""
     from poolsmith import api, optimizer
     from poolsmith.verifier import describe
 

@@ -67,7 +67,7 @@ def verify(
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
-    """Check that two models compute the same thing, and show where they first part.
+    """Check that two models agree, or show where they first part.
 
     Without B, check A against recorded outputs, or with onnxruntime's optimisations on and off.
     """

@@ -3,13 +3,13 @@
 import ast
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import onnx_ir as ir
 
-from poolsmith.graph import all_nodes
 from poolsmith.graph.native_names import REGION
+from poolsmith.graph.traversal import nodes_in
 from poolsmith.operators import DOMAIN
 from poolsmith.rewrite import Site
 from poolsmith.rewrite.engine.layer_names import layer_of_each_node, name_of_node, short_name
@@ -51,7 +51,7 @@ def breakdown(
 ) -> tuple[tuple[OperatorTime, ...], tuple[NodeTime, ...]]:
     """Every operator and the slowest nodes, each with the slowest first."""
     total = profile.seconds or 1
-    steps = sorted(profile.steps, key=lambda step: -step.seconds)
+    steps = sorted(on_main_nodes(model, profile).steps, key=lambda step: -step.seconds)
     parts = list(zip(_parts(model, steps, sites), steps, strict=True))
     seconds: dict[str, float] = defaultdict(float)
     for part, step in parts:
@@ -65,9 +65,27 @@ def breakdown(
     return tuple(sorted(operators, key=lambda each: -each.share)), tuple(nodes)
 
 
+def on_main_nodes(model: ir.Model, profile: Profile) -> Profile:
+    """A profile knows a fused step by its last node, such as the Relu after a Conv."""
+    nodes = _by_origin(model)
+
+    def moved(step: Step) -> Step:
+        near = [nodes[step.origin]] if step.origin in nodes else []
+        for _ in range(_LONGEST_FUSION):
+            if main := next((n for n in near if n.op_type == step.op.removeprefix("Fused")), None):
+                return replace(step, origin=origin_of(main))
+            near = [before for node in near for before in node.predecessors()]
+        return step
+
+    return Profile(tuple(map(moved, profile.steps)))
+
+
+def _by_origin(model: ir.Model) -> dict[str | None, ir.Node]:
+    return {origin_of(node): node for node in nodes_in(model.graph)}
+
+
 def _parts(model: ir.Model, steps: Sequence[Step], sites: Sequence[Site]) -> Iterator[_Part]:
-    nodes: dict[str | None, ir.Node] = {origin_of(node): node for node in all_nodes(model)}
-    nodes |= {origin_of(node): node for node in model.graph}  # A body may reuse their names.
+    nodes = _by_origin(model)
     regions = (each for site in sites for each in site.rewrites if each.operator == REGION)
     spelled = {
         origin_of(node): (layer, region)
@@ -84,21 +102,11 @@ def _parts(model: ir.Model, steps: Sequence[Step], sites: Sequence[Site]) -> Ite
             yield _Part(f"{kind} (added by onnxruntime)", index, name_of(node))
         elif node.domain == DOMAIN:
             yield _Part(name_of_node(node, model), node, name_of(node))
-        elif (node := _main_node(node, op)).op_type == op and origin_of(node) in spelled:
+        elif node.op_type == op and origin_of(node) in spelled:
             yield _Part(*spelled[origin_of(node)], name_of(node))
         else:
             is_silu = op == "QuickGelu" and _gates_itself(node)
             yield _Part("SiLU" if is_silu else short_name(op), index, name_of(node))
-
-
-def _main_node(last: ir.Node, op: str) -> ir.Node:
-    """A fused step is known by its last node, such as the Relu after a Conv."""
-    nodes = [last]
-    for _ in range(_LONGEST_FUSION):
-        if found := next((node for node in nodes if node.op_type == op), None):
-            return found
-        nodes = [before for node in nodes for before in node.predecessors()]
-    return last
 
 
 def _gates_itself(node: ir.Node) -> bool:

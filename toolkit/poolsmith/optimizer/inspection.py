@@ -83,6 +83,9 @@ def _measured(
 ) -> InspectResult:
     settings.progress("profiling the model")
     source = Candidate.of(model, workload)
+    started = time.perf_counter()
+    int8 = int8_outlook(source, workload, settings, budget)
+    budget = budget.extended(time.perf_counter() - started)  # Neither may crowd out the other.
     screen = Screen(source, workload, settings)
     best = screen.native(screen.stock(budget.share(0.25)), budget)
     reports = site_reports(
@@ -105,7 +108,7 @@ def _measured(
         untried_share=screen.untried_share(best),
         operators=operators,
         slowest_nodes=nodes,
-        int8=int8_outlook(source, workload, settings, budget),
+        int8=int8,
         shapes=workload.shapes,
         scalars=workload.scalars,
         notes=tuple(f"warning: {warning}" for warning in thread_warnings(workload.threads)),

@@ -8,6 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from poolsmith.graph.native_names import REGION
+from poolsmith.optimizer.breakdown import on_main_nodes
 from poolsmith.optimizer.screening import Candidate, origins_of
 from poolsmith.rewrite import Rewrite, Site, without_overlaps
 from poolsmith.rewrite.engine.layer_names import name_of_node, name_of_rewrite
@@ -77,6 +78,8 @@ def site_reports(
     offers = sorted(filter(None, map(_best_offer, sites)), key=lambda each: -len(each.replaces))
     layers = {key: each for each in without_overlaps([*applied, *offers]) for key in each.replaces}
     owned = _owned_origins(sites, applied)
+    if before and sites:
+        before = on_main_nodes(sites[0].anchor.analysis.model, before)
     reports = []
     for site in sites:
         rewrite = covering.get(site.key)

@@ -20,6 +20,7 @@ from poolsmith.reports.rewrites import (
     warning_lines,
 )
 from poolsmith.rewrite import FilePath
+from poolsmith.runtime.inputs import Sources
 from poolsmith.runtime.wording import (
     milliseconds,
     percent,
@@ -119,7 +120,8 @@ def _end_of(name: str) -> str:
 def _next_steps(result: InspectResult, model: ModelSource, settings: Settings) -> Iterator[Advice]:
     if (expected := result.expected_speedup) is None:
         return
-    command = _optimize_command(model, settings)
+    (options,) = settings.samples
+    command = _optimize_command(model, settings, options.inputs)
     if pays := expected >= 1 + DEFAULT_MIN_GAIN:
         gain = f"Profiles of these rewrites predict {expected:.2f}x."
         yield Advice(f"{gain} To measure, verify and write that model:", command)
@@ -130,8 +132,9 @@ def _next_steps(result: InspectResult, model: ModelSource, settings: Settings) -
     if result.untried_share:
         yield Advice(untried_text(result.untried_share))
     if result.int8:
-        samples = "" if len(settings.samples[0].sources) > 1 else " --inputs SAMPLES"
-        yield _int8_advice(result.int8, f"{command} --precision int8 --min-cosine 0.99{samples}")
+        samples = options.inputs if len(options.sources) > 1 else "SAMPLES"
+        command = _optimize_command(model, settings, samples)
+        yield _int8_advice(result.int8, f"{command} --precision int8 --min-cosine 0.99")
     elif result.operators and not pays and not result.untried_share:
         slowest = result.operators[0]
         share = f"{slowest.op} takes {percent(slowest.share)} of the time"
@@ -152,10 +155,10 @@ def _int8_advice(int8: Int8Outlook, command: str) -> Advice:
     )
 
 
-def _optimize_command(model: ModelSource, settings: Settings) -> str:
+def _optimize_command(model: ModelSource, settings: Settings, samples: Sources) -> str:
     """With the options that `inspect` was given."""
     (options,) = settings.samples
-    inputs = options.inputs if isinstance(options.inputs, list | tuple) else [options.inputs]
+    inputs = samples if isinstance(samples, list | tuple) else [samples]
     lists = {"--shape": options.shapes or {}, "--range": options.ranges or {}}
     words = ["poolsmith", "optimize", os.fspath(model) if _is_path(model) else "MODEL"]
     for path in inputs:

@@ -10,14 +10,14 @@ class Reason(StrEnum):
     OPSET = "the model's opset is below 7, or newer than the installed onnx"
     FUNCTION_NOT_INLINED = "its function is never called, takes a graph, or imports another opset"
     RUNTIME_AXES = "its axes are known only at run time"
-    NO_AXES = "it lists no axes, and would share a stock body with a node that does"
+    NO_AXES = "it lists no axes, and would share its fallback with a node that does"
     UNKNOWN_TYPE = "its element type is unknown"
     TYPE = "no kernel takes its element type"
     TOO_MANY_AXES = "kernels take at most 3 spatial axes, and rank 32"
     FOLDED_BY_RUNTIME = "it reads only constants or a shape, which onnxruntime can fold"
     FUSED_BY_RUNTIME = "onnxruntime fuses it into a layer normalisation"
     FLOAT16_RUN = (
-        "onnxruntime keeps its float16 input or result in float32, where ours could overflow"
+        "onnxruntime keeps its float16 input or result in float32, and a rewrite could overflow"
     )
     QUANTIZED_DILATION = (
         "onnxruntime could fuse it into a quantised average, which has no dilations"
@@ -56,15 +56,15 @@ class Reason(StrEnum):
     OFF_CENTRE = "a window does not hold the cell that it is compared with"
     EXPONENT = "an exponent is not a single float32 number"
     LRN_WINDOW = "the window is not a centred run of channels"
-    NOT_ADAPTIVE = "the region averages selected cells, but not in adaptive pooling's bins"
-    NO_SLOT = "the model has over 64 kinds of region or of convolution, and this is a small one"
-    WEIGHTS_NOT_CONSTANT = "its weights are not a constant of its own graph"
+    NOT_ADAPTIVE = "the pattern averages selected cells, but not in adaptive pooling's bins"
+    NO_SLOT = "the model has over 64 kinds of fused layer or convolution, and this is a small one"
+    WEIGHTS_NOT_CONSTANT = "its weights are quantised, computed, or kept in an outer graph"
     INVALID_CONVOLUTION = "its attributes, weights, bias and input do not fit together"
-    LARGE_WINDOW = "it has over 64 taps on an axis, a stride over 2, or a stride and a dilation"
+    LARGE_WINDOW = "its stride is over 2 or comes with a dilation, or its kernel is over 64 long"
     FEW_CHANNELS = "it has fewer than 3 output channels in a group"
-    FEW_PRODUCTS = "at its size, the transforms would cost more than the multiplications they save"
+    FEW_PRODUCTS = "it has too few channels or pixels for poolsmith's method to pay"
     QUANTIZED_CONVOLUTION = "its result is quantised, so onnxruntime may run it in 8 bits"
-    TOO_LARGE_TO_PROBE = "the region's input is too large to run it on a probe"
+    TOO_LARGE_TO_PROBE = "the pattern's input is too large to test what it computes"
 
 
 class Refused(Exception):  # noqa: N818

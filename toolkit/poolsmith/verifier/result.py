@@ -26,7 +26,7 @@ class Precision(StrEnum):
 class Culprit(StrEnum):
     """Which of the three ways to compute one of our nodes disagrees with the other two."""
 
-    KERNEL = "the native kernel"
+    KERNEL = "poolsmith's kernel"
     BODY = "the function body stored in the file"
     STOCK = "stock onnxruntime"
     REFERENCE = "poolsmith's reference"

@@ -78,7 +78,7 @@ class Plan:
             recipe = Recipe(entry.rule, entry.operator or None, entry.variant)
             for name in entry.sites:
                 if rewrites.setdefault(name, recipe) != recipe:
-                    raise PoolsmithError(f"it has two rewrites for the site '{name}'")
+                    raise PoolsmithError(f"it has two rewrites for the node '{name}'")
         passes = (*stored.passes, *["lower_opset"] * stored.lower_opset)
         int8 = stored.int8.recipe() if stored.int8 else None
         return cls(stored.to_stock, passes, rewrites, stored.tuned_on, int8)

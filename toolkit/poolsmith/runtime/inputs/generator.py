@@ -125,11 +125,18 @@ class Generator:
         return max([1, *in_frames])
 
     def sample(self, call: Call, kind: Kind, edge: Edge | None = None) -> Sample:
-        values = kind if kind is Kind.TIES or len(self._ranges) < len(call.shapes) else "in range"
         step = ", first step" if call.state and not call.step else ""
         settings = self.settings_text(self.draw(call, kind, settings_only=True))
-        label = f"{edge or values}{step}: {self.text(call, settings)}"
+        label = f"{edge or self._values_text(kind)}{step}: {self.text(call, settings)}"
         return Sample(label, partial(self.draw, call, kind), edge, settings=settings)
+
+    def _values_text(self, kind: Kind) -> str:
+        """A kind describes signed numbers, which token ids, pixels and a --range are not."""
+        free = (i for i in self.inputs if i.name not in self._ranges and i.name not in self.state)
+        data = (i for i in free if self.roles[i.name].use in (Use.DATA, Use.SOUND))
+        if any(i.dtype.numpy().kind in "fi" for i in data) or kind in (Kind.TIES, Kind.TYPICAL):
+            return kind
+        return f"random values {TELLING.index(kind) + 1}"
 
     def edges(self, call: Call) -> Iterator[Sample]:
         """Large values go to one input at a time, since their products would be absurd."""

@@ -74,11 +74,11 @@ class SameFunction(Checker):
     def _reservations(self, unconfirmed: int) -> Iterator[str]:
         yield from self.ledger.notes()
         if unconfirmed and not has_library():
-            yield "The library is missing, so the ai.poolsmith nodes ran as their stock bodies."
+            yield "The library is missing, so the ai.poolsmith nodes ran as plain ONNX."
         elif unconfirmed:
             yield (
-                f"{unconfirmed} of the ai.poolsmith nodes could not be run alone on a native "
-                "kernel: no sample reached them, or this library has no kernel for them."
+                f"{unconfirmed} of the ai.poolsmith nodes could not be run alone on their "
+                "kernels: no sample reached them, or this library has no kernel for them."
             )
         for change in self._weights[:_MOST_WEIGHTS]:
             yield f"The {change}, but no sample showed an effect."
@@ -171,7 +171,9 @@ class SameFunction(Checker):
             if not run.sample.edge or departure.kind is Kind.DROPPED_NAN or loses_finite:
                 return self._in_both(departure)
             assert isinstance(departure.figure, SiteCheck)
-            self._warn(run, "the outputs differ", f"only stock is off, at {departure.figure.node}")
+            self._warn(
+                run, "the outputs differ", f"only onnxruntime is off, at {departure.figure.node}"
+            )
             return None
         if any(map(self.a.is_random, self.a.model.graph)) and not loses_finite:
             self._lost_to_chance = True

@@ -67,7 +67,7 @@ def check_samples(
     for done, run in enumerate(_runs(checker, chain(accepted, further))):
         sample = run.sample
         if settings.progress:
-            settings.progress(f"{_bar(done, len(options.sources))}verifying on {sample.label}")
+            settings.progress(f"{_bar(done, len(options.sources))}verifying ({sample.label})")
         # What a sample is the first to reach is judged, however much of the budget is spent.
         if not (outcome.fault or (sample.edge and is_rounded)) and coverage.record(run.feeds):
             run = replace(run, sample=replace(sample, is_aimed=True))

@@ -134,7 +134,7 @@ def _evidence(result: VerifyResult) -> Iterator[Row]:
         yield "inside", f"{tensors} compared, on {counted(result.samples_traced, 'sample')}"
     if confirmed := [site for site in result.sites if site.kernel]:
         error = max(site.native_error or 0.0 for site in confirmed)
-        nodes = counted(len(confirmed), "native node")
+        nodes = counted(len(confirmed), "poolsmith node")
         largest = f"largest error from the reference {number(error)}"
         yield "kernels", f"{nodes} run alone; {largest}{', edges included' * bool(result.edges)}"
     yield from _labelled("samples", result.samples)
