@@ -89,6 +89,10 @@ def test_a_dash_is_standard_output(command):
     assert Path("-").exists()
 
 
+def test_convert_names_the_layers_as_they_were():
+    assert "rewrote 1 layer (1 AveragePool)" in invoke("convert m.onnx -o out.onnx").stderr
+
+
 def test_a_lost_speed_up_is_status_4():
     result = invoke("optimize m.onnx --require-speedup 3 --save-plan plan.json", status=4)
     assert "3x is required" in result.stderr

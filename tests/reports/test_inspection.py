@@ -39,6 +39,18 @@ def test_a_fused_step_is_named_after_its_main_node():
     assert (node.name, node.output_shape[2:]) == ("mixer", (9, 9))
 
 
+def test_a_norm_that_onnxruntime_fuses_counts_once_with_the_sum_before_it():
+    model = parse(
+        """g (float[4, 2] x) => (float[4, 2] y) <float eps = {1e-5}, float two = {2},
+        float[2] gain = {1, 2}, float[2] bias = {3, 4}> {
+        a = Add(x, x) m = ReduceMean<axes = [-1]>(a) d = Sub(a, m) s = Pow(d, two)
+        v = ReduceMean<axes = [-1]>(s) e = Add(v, eps) r = Sqrt(e) n = Div(d, r)
+        g = Mul(n, gain) y = Add(g, bias) }""",
+        opset=17,
+    )
+    assert [(each.op, each.count) for each in inspect(model).operators] == [("LayerNorm", 1)]
+
+
 def test_a_spelled_layer_counts_once_before_and_after_it_is_fused(machine):
     machine.costs = {"ReduceMean": 2, "Sub": 1, "Div": 1, "native Region": 6, "Hardmax": 2}
     machine.costs |= {"MatMul": 9, "native ReduceMean": 9}

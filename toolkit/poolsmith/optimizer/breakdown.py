@@ -18,6 +18,7 @@ from poolsmith.runtime.profile import Profile, Step, origin_of
 
 _MOST_NODES = 30
 _LONGEST_FUSION = 4
+_FUSED_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,8 @@ def _parts(model: ir.Model, steps: Sequence[Step], sites: Sequence[Site]) -> Ite
             yield _Part(f"{kind} (added by onnxruntime)", index, name_of(node))
         elif node.domain == DOMAIN:
             yield _Part(name_of_node(node, model), node, name_of(node))
-        elif node.op_type == op and origin_of(node) in spelled:
-            yield _Part(*spelled[origin_of(node)], name_of(node))
+        elif (layer := spelled.get(step.origin)) and op in (node.op_type, *_FUSED_NORMS):
+            yield _Part(*layer, name_of(node))
         else:
             is_silu = op == "QuickGelu" and _gates_itself(node)
             yield _Part("SiLU" if is_silu else short_name(op), index, name_of(node))

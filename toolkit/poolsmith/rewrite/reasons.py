@@ -62,7 +62,7 @@ class Reason(StrEnum):
     INVALID_CONVOLUTION = "its attributes, weights, bias and input do not fit together"
     LARGE_WINDOW = "its stride is over 2 or comes with a dilation, or its kernel is over 64 long"
     FEW_CHANNELS = "it has fewer than 3 output channels in a group"
-    FEW_PRODUCTS = "it has too few channels or pixels for poolsmith's method to pay"
+    FEW_PRODUCTS = "at its size, the transforms would cost more than the multiplications they save"
     QUANTIZED_CONVOLUTION = "its result is quantised, so onnxruntime may run it in 8 bits"
     TOO_LARGE_TO_PROBE = "the pattern's input is too large to test what it computes"
 

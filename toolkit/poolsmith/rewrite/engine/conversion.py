@@ -169,9 +169,11 @@ def _convert_in_place(model: ir.Model, to: Target, skips: Skips) -> Conversion:
         raise PoolsmithError(f"a model is converted to 'native' or 'stock', not {to!r}")
     sites = skips.applied_to(sites_in(model, RULES))
     warnings = _warnings(sites)
-    if rewrites := default_rewrites(sites):
+    rewrites = default_rewrites(sites)
+    words = _in_words(rewrites)  # Before their nodes change.
+    if rewrites:
         apply_in_place(model, rewrites, {})
-    return Conversion(Result(model), _in_words(rewrites), warnings)
+    return Conversion(Result(model), words, warnings)
 
 
 def _warnings(sites: Sequence[Site]) -> tuple[str, ...]:

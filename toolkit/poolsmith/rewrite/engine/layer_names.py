@@ -18,7 +18,7 @@ from poolsmith.rewrite.engine.sites import Rewrite
 _MOST_PARTS = 3
 _SHAPING = {"Cast", "Constant", "Expand", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze"}
 _ARITHMETIC = {"Add", "Div", "Max", "Mul", "Neg", "Pow", "Reciprocal", "Sqrt", "Sub"}
-_AROUND = {"Pad", "Transpose", "QuantizeLinear", "DequantizeLinear"}
+_AROUND = {"If", "Pad", "Transpose", "QuantizeLinear", "DequantizeLinear"}
 _NORM_PARTS = ("ReduceMean", "ReduceSum", "InstanceNormalization")
 _PARTS = {
     "GELU": ("Erf", "Tanh"),
