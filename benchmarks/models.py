@@ -1,6 +1,7 @@
 """Optimises each model of a folder, then times the results afresh.
 
-    python -m benchmarks.models FOLDER [NAME ...] [--markdown] [--threads N] [--no-peers]
+    python -m benchmarks.models FOLDER [NAME ...]
+        [--markdown] [--threads N] [--no-peers] [--chart PNG]
 
 A `NAME.npz` beside a model is used as its input. docs/model-benchmarks.md explains the columns.
 """
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import peers
+from benchmarks.model_chart import draw_chart
 from poolsmith import PoolsmithError, optimize
 from poolsmith.cli.output import say
 from poolsmith.graph import load_model
@@ -48,7 +50,7 @@ def measure(path: Path, scratch: Path, threads: int, *, with_peers: bool) -> tup
         path.stem,
         milliseconds(1000 * race.seconds("source")),
         str(race.speedup("source", "ours")),
-        "native" if result.needs_library else "stock" if result.changed else "unchanged",
+        "our kernels" if result.needs_library else "plain ONNX" if result.changed else "unchanged",
         *(f"{race.speedup('source', n).ratio:.2f}x" if n in contenders else "-" for n in RIVALS),
         f"{result.seconds:.0f} s",
     )
@@ -74,6 +76,7 @@ def main() -> int:
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--no-peers", action="store_true", help="time no other tool")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups into this image")
     arguments = parser.parse_intermixed_args()
 
     found = [*arguments.folder.glob("*.onnxtxt"), *arguments.folder.glob("*.onnx")]
@@ -96,6 +99,8 @@ def main() -> int:
     everything = [HEADER, *rows]
     numbers = set(range(1, len(HEADER))) - {HEADER.index("written as")}
     say(*(markdown(everything) if arguments.markdown else table(everything, numbers)))
+    if arguments.chart:
+        draw_chart([dict(zip(HEADER, row, strict=True)) for row in rows], arguments.chart)
     return int(len(rows) < len(names))
 
 
