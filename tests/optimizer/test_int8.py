@@ -154,6 +154,17 @@ def test_external_weights_are_quantised_or_kept(tmp_path):
     assert verify(products(), out, inputs=samples(products(), 3), min_cosine=0.99).equal
 
 
+def test_weights_that_are_shared_through_identity_nodes_are_quantised():
+    text = """g (float[1, 8, 6, 6] x) => (float[1, 8, 2, 2] y) {
+        w_again = Identity(w) bias_again = Identity(bias)
+        a = Conv(x, w, bias) y = Conv(a, w_again, bias_again) }"""
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.normal(0, 0.2, (8, 8, 3, 3)), "bias": rng.normal(0, 0.2, 8)}
+    result = to_int8(weighted(text, weights), min_snr=15)
+    kernels = [numpy_helper.to_array(w) for w in result.model.graph.initializer if len(w.dims) == 4]
+    assert [kernel.itemsize for kernel in kernels] == [1, 1]
+
+
 def test_a_model_with_nothing_to_quantise_says_so():
     model = parse("g (float[4, 4] x) => (float[4, 4] y) { y = MatMul(x, x) }")
     assert "no convolution or matrix product" in to_int8(model, min_cosine=0.9).int8.reason

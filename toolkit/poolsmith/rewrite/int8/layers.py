@@ -35,6 +35,7 @@ class Layer:
 def prepared(model: ir.Model) -> ir.Model:
     """A copy for the quantiser, which takes weights from initializers and knows nodes by name."""
     copy = LiftConstantsToInitializersPass()(copy_model(model)).model
+    _unshare_initializers(copy.graph)
     seen: Counter[str] = Counter()
     for node in copy.graph:
         seen[name := name_of(node)] += 1
@@ -61,6 +62,18 @@ def layers_of(model: ir.Model) -> list[Layer]:
         if node in owners or (op_of(node) == "Add" and _is_bias_of(layers[sources[0]], variables)):
             layers[max(sources)].nodes.append(node)
     return layers
+
+
+def _unshare_initializers(graph: ir.Graph) -> None:
+    """Exporters share equal weights through Identity nodes, which the quantiser takes for data."""
+    for node in [node for node in graph if op_of(node) == "Identity"]:
+        (shared,), (alias,) = node.inputs, node.outputs
+        weights = shared.const_value if shared and shared.is_initializer() else None
+        if weights is not None and not alias.is_graph_output():
+            own = ir.Value(name=alias.name, const_value=ir.tensor(weights.numpy()))
+            alias.replace_all_uses_with(own)
+            graph.remove(node, safe=True)
+            graph.register_initializer(own)
 
 
 def _has_weights(node: ir.Node) -> bool:
