@@ -134,6 +134,15 @@ Node node_of(const Statement& statement, const Nodes& nodes, const std::vector<A
           throw Error("an index is taken along an axis of size " + std::to_string(size));
       }
       break;
+    case Op::kWindow:
+      node.shape = shape(0);
+      if (node.shape.size() != statement.windows.size() + 2)
+        throw Error("a window does not fit the shape " + text_of(node.shape));
+      for (const Window& window : statement.windows) {
+        int64_t& size = node.shape[2 + node.windows.size()];
+        size = node.windows.emplace_back(Axis::sliding(window, size)).out;
+      }
+      break;
     case Op::kOutput:
       node.shape = shape(0);
       node.type = static_cast<DType>(given[0]);

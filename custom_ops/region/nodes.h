@@ -27,6 +27,7 @@ struct Node {
   int tensor = 0;   // Of an input or output. The outputs are numbered after the inputs.
   DType type = DType::kFloat;
   float constant = 0;
+  std::vector<Axis> windows = {};
 };
 using Nodes = std::vector<Node>;
 

@@ -1,7 +1,10 @@
 #include "region/plan.h"
 
 #include <cstring>
-#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "region/bands.h"
 
 namespace poolsmith::region {
 namespace {
@@ -16,20 +19,50 @@ std::vector<size_t> last_readers(const Nodes& nodes) {
   return last;
 }
 
+constexpr int64_t kCodes = 256;
+
+// The input, if the program only maps one tensor of bytes to another, which is worth a table.
+const Node* sole_codes(const Nodes& nodes) {
+  const Node* x = nullptr;
+  for (const Node& node : nodes) {
+    if (node.op == Op::kInput && !x) {
+      x = &node;
+    } else if (node.op != Op::kConstant && node.op != Op::kMap && &node != &nodes.back()) {
+      return nullptr;
+    }
+  }
+  const Node& y = nodes.back();
+  const bool fits = x && is_byte(x->type) && is_byte(y.type) && x->shape == y.shape;
+  return fits && elements_of(y.shape) >= 4 * kCodes ? x : nullptr;
+}
+
 }  // namespace
 
 Plan::Plan(const Program& program, std::vector<Argument> arguments)
     : arguments_(std::move(arguments)) {
-  const Nodes nodes = resolve(program, arguments_);
+  Nodes nodes = resolve(program, arguments_);
   for (const Node& node : nodes) {
     if (node.op == Op::kOutput) output_shapes_.push_back(node.shape);
   }
-  const std::optional<Loops> loops = find_loops(nodes);
-  is_fused_ = loops.has_value();
-  if (loops) {
+  if (program.has_windows) {
+    method_ = Method::kInBands;
+    bands_ = std::make_shared<Bands>(std::move(nodes));
+    overwritable_ = bands_->overwritable_inputs();
+    return;
+  }
+  method_ = Method::kOneNest;
+  if (const Node* x = sole_codes(nodes)) {
+    method_ = Method::kByTable;
+    codes_ = x->tensor;
+    for (Node& node : nodes) {
+      if (!node.shape.empty()) node.shape = {kCodes};
+    }
+  }
+  if (const std::optional<Loops> loops = find_loops(nodes)) {
     stages_.push_back(schedule(nodes, *loops));
     overwritable_ = overwritable_inputs(nodes, *loops, stages_[0]);
   } else {
+    method_ = Method::kNodeByNode;
     plan_node_by_node(nodes);
   }
 }
@@ -96,6 +129,7 @@ int64_t Plan::bytes() const {
   // A stream has its share of the steps, strides and passes too.
   constexpr int64_t kPerStage = 1024, kPerStream = 256, kPerArgument = 128;
   int64_t bytes = kPerArgument * (arguments_.size() + output_shapes_.size());
+  if (bands_) bytes += bands_->bytes();
   for (const Stage& stage : stages_) {
     bytes += kPerStage + kPerStream * stage.stream_count;
     for (const Pass& pass : stage.passes) {
@@ -113,8 +147,24 @@ bool Plan::would_be_spoiled(size_t input, void* const* tensors) const {
   return false;
 }
 
+// The program runs on each code once, and the tensor is looked up in the results.
+void Plan::run_by_table(const Kernels& kernels, std::vector<void*> tensors,
+                        const Threads& threads) const {
+  uint8_t table[kCodes], codes[kCodes];
+  std::iota(codes, codes + kCodes, 0);
+  const auto* x = static_cast<const uint8_t*>(std::exchange(tensors[codes_], codes));
+  auto* y = static_cast<uint8_t*>(std::exchange(tensors.back(), table));
+  execute(stages_[0], kernels, tensors.data(), {});
+  const int64_t count = elements_of(output_shapes_[0]);
+  for_each_range(threads, count, task_count(count, count / 2), kWatchNothing,
+                 [&](int64_t first, int64_t last) {
+                   kernels.look_up(y + first, x + first, table, last - first);
+                 });
+}
+
 void Plan::run(const Kernels& kernels, void* const* tensors, const Threads& threads) const {
   std::vector<void*> all(tensors, tensors + arguments_.size() + output_shapes_.size());
+  if (method_ == Method::kByTable) return run_by_table(kernels, std::move(all), threads);
   std::vector<std::unique_ptr<char[]>> owned;
   const auto allocate = [&](int64_t bytes) { return owned.emplace_back(new char[bytes]).get(); };
   for (size_t input = 0; input < arguments_.size(); ++input) {
@@ -122,6 +172,7 @@ void Plan::run(const Kernels& kernels, void* const* tensors, const Threads& thre
     const int64_t bytes = elements_of(arguments_[input].shape) * size_of(arguments_[input].type);
     all[input] = std::memcpy(allocate(bytes), tensors[input], bytes);
   }
+  if (bands_) return bands_->run(kernels, all.data(), threads);
   for (int64_t floats : temporaries_) all.push_back(allocate(floats * sizeof(float)));
   for (const Stage& stage : stages_) execute(stage, kernels, all.data(), threads);
 }

@@ -1,9 +1,15 @@
 // All that a region needs to run at one set of shapes.
 #pragma once
 
+#include <memory>
+
 #include "region/in_place.h"
 
 namespace poolsmith::region {
+
+class Bands;
+
+enum class Method { kOneNest, kByTable, kInBands, kNodeByNode };
 
 class Plan {
  public:
@@ -12,7 +18,7 @@ class Plan {
 
   const std::vector<Argument>& arguments() const { return arguments_; }
   const std::vector<Sizes>& output_shapes() const { return output_shapes_; }
-  bool is_fused() const { return is_fused_; }
+  Method method() const { return method_; }
   // About how much memory the plan itself takes.
   int64_t bytes() const;
 
@@ -21,11 +27,15 @@ class Plan {
 
  private:
   void plan_node_by_node(const Nodes& nodes);
+  void run_by_table(const Kernels& kernels, std::vector<void*> tensors,
+                    const Threads& threads) const;
   bool would_be_spoiled(size_t input, void* const* tensors) const;
 
   std::vector<Argument> arguments_;
   std::vector<Sizes> output_shapes_;
-  bool is_fused_;
+  Method method_;
+  std::shared_ptr<const Bands> bands_;
+  int codes_ = 0;  // The input that is looked up in a table.
   std::vector<Stage> stages_;
   std::vector<InputSet> overwritable_;  // By each output.
   Sizes temporaries_;                   // The floats in each further tensor.

@@ -4,7 +4,7 @@
 // in kernels/region/maps.h or folds.h.
 #pragma once
 
-#include "plan/tensor.h"
+#include "plan/table.h"
 
 // X(name, operands, whether computing it again costs less than storing it)
 #define POOLSMITH_MAPS(X)     \
@@ -39,6 +39,8 @@
   X(replace_nan, 2, true)     \
   X(exp_from_peak, 2, false)  \
   X(where, 3, true)           \
+  X(quantize, 3, false)       \
+  X(saturate, 3, true)        \
   X(mul_add, 3, true)         \
   X(sub_mul, 3, true)         \
   X(add_add, 3, true)         \
@@ -78,6 +80,17 @@ constexpr MapInfo kMaps[] = {POOLSMITH_MAPS(POOLSMITH_INFO)};
 constexpr FoldInfo kFolds[] = {POOLSMITH_FOLDS(POOLSMITH_INFO)};
 #undef POOLSMITH_INFO
 
+// Windows, which the pool table runs.
+struct PoolInfo {
+  const char* name;
+  PoolKind kind;
+};
+constexpr PoolInfo kPools[] = {
+    {"pool_max", PoolKind::kMax},
+    {"pool_mean", PoolKind::kMean},
+    {"pool_mean_with_pads", PoolKind::kMeanWithPads},
+};
+
 // A tile of one value. Strides count elements, and are 0 along what the value does not vary with.
 struct Strip {
   void* data;
@@ -86,6 +99,10 @@ struct Strip {
 struct Extent {
   int64_t rows, columns;
 };
+
+inline bool is_one_run(const Strip& strip, Extent extent) {
+  return strip.row_stride == strip.column_stride * extent.columns;
+}
 
 // A reduction's partial results, as floats in [part][2][size]. A part is one tile's share.
 struct Parts {
@@ -113,6 +130,9 @@ struct Kernels {
   const Fold* folds;
   // At any strides. One of the two types is float32; an int64 `y` gets indices.
   void (*move)(const Strip& y, DType y_type, const Strip& x, DType x_type, Extent);
+  // y[i] = table[x[i]]. `y` may be `x`.
+  void (*look_up)(uint8_t* y, const uint8_t* x, const uint8_t* table, int64_t count);
+  const Table<PoolJob>& pools;
 };
 
 }  // namespace poolsmith::region

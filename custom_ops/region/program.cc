@@ -35,6 +35,9 @@ std::vector<Syntax> all_syntax() {
       {"output", Op::kOutput, {kNumbers | kIndices}, 1, kNothing},
   };
   int row = 0;
+  for (const PoolInfo& pool : kPools)
+    all.push_back({pool.name, Op::kWindow, {kNumbers}, kAnyCount, kNumbers, row++});
+  row = 0;
   for (const MapInfo& map : kMaps) {
     all.push_back(
         {map.name, Op::kMap, std::vector<int>(map.operands, kNumbers), 0, kNumbers, row++});
@@ -80,6 +83,32 @@ bool is_one_of(int64_t type, std::initializer_list<DType> types) {
                      [&](DType each) { return type == static_cast<int>(each); });
 }
 
+// Two flags, and then five numbers for each axis.
+std::vector<Window> windows_in(const Sizes& given) {
+  const size_t axes = given.size() / 5;
+  require(given.size() % 5 == 2 && axes >= 1 && axes <= kMaxSpatialAxes,
+          "has the wrong count of numbers");
+  require(std::all_of(given.begin(), given.end(),
+                      [](int64_t n) { return n >= 0 && n <= kMaxWindowValue; }),
+          "has a number that no window can have");
+  std::vector<Window> windows;
+  for (auto n = given.begin() + 2; n != given.end(); n += 5) {
+    const Window window{n[0],          n[1],         n[2], n[3], n[4], Padding::kExplicit,
+                        given[0] != 0, given[1] != 0};
+    require(window.stride && window.dilation &&
+                std::max(window.pad_begin, window.pad_end) < window.kernel,
+            "has a number that no window can have");
+    windows.push_back(window);
+  }
+  return windows;
+}
+
+bool can_be_banded(const Statement& statement) {
+  const Op op = statement.op;
+  return op == Op::kInput || op == Op::kConstant || op == Op::kMap || op == Op::kWindow ||
+         op == Op::kOutput;
+}
+
 class Parser {
  public:
   void add(std::string_view line) {
@@ -101,6 +130,10 @@ class Parser {
       require(kinds_[numbers[i]] & syntax->operands[i], "reads a value of the wrong kind");
       statement.operands.push_back(numbers[i]);
     }
+    if (statement.op == Op::kWindow) {
+      statement.windows = windows_in(statement.integers);
+      program.has_windows = true;
+    }
     const Kind kind = syntax->result ? syntax->result : kinds_[numbers[0]];
     note_ends(statement, kind);
     kinds_.push_back(statement.op == Op::kOutput ? kNothing : kind);
@@ -113,7 +146,8 @@ class Parser {
   void note_ends(const Statement& statement, Kind kind) {
     const Sizes& given = statement.integers;
     const auto is_stored_number = [](int64_t type) {
-      return is_one_of(type, {DType::kFloat, DType::kHalf, DType::kBool});
+      return is_one_of(type,
+                       {DType::kFloat, DType::kHalf, DType::kBool, DType::kUint8, DType::kInt8});
     };
     if (statement.op == Op::kInput || statement.op == Op::kInputSizes) {
       require(given[0] >= 0 && given[0] < kMaxInputs,
@@ -156,6 +190,9 @@ Program parse(std::string_view text, const char* attribute) {
     }
   }
   if (parser.program.outputs.empty()) refuse("has no output");
+  const std::vector<Statement>& all = parser.program.statements;
+  if (parser.program.has_windows && !std::all_of(all.begin(), all.end(), can_be_banded))
+    refuse("has a window together with a reduction or a view");
   return std::move(parser.program);
 }
 

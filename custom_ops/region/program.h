@@ -29,21 +29,24 @@ enum class Op {
   kUnsqueeze,
   kMap,
   kFold,
+  kWindow,
   kOutput,
 };
 
 // Defines the value whose number is its own position.
 struct Statement {
   Op op;
-  int primitive = 0;  // A row of kMaps or kFolds.
+  int primitive = 0;  // A row of kMaps, kFolds or kPools.
   std::vector<int> operands;
   Sizes integers;
+  std::vector<Window> windows = {};
 };
 
 struct Program {
   std::vector<Statement> statements;
   int inputs = 0;  // One more than the last that is read.
   std::vector<DType> outputs;
+  bool has_windows = false;  // Then it has neither folds nor views.
 };
 
 // Throws Error for any text that is not a well-formed, well-typed program within the limits.

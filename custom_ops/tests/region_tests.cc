@@ -93,11 +93,52 @@ bool maps(const Runner& run, Chance& chance) {
       [&, function = function](int64_t i) { return function(region.inputs[0][i] / 16); }, 1);
 }
 
-std::string random_program(Chance& chance) {
+// On more codes than a table is worth, and on fewer.
+bool requantizes(const Runner& run, Chance& chance) {
+  const DType from = chance.among({DType::kUint8, DType::kInt8}),
+              to = chance.among({DType::kUint8, DType::kInt8});
+  const auto number = [](DType type) { return std::to_string(static_cast<int>(type)); };
+  // x / 0.5 + 3, and then back to the range of the codes.
+  const RegionRun region(run, chance,
+                         "version 1;input 0 " + number(from) +
+                             ";constant 1056964608;constant 1077936128;quantize 0 1 2;output 3 " +
+                             number(to),
+                         from, {{chance.between(1, 3000)}});
+  const double low = to == DType::kInt8 ? -128 : 0;
+  return region.outputs[0].holds_everywhere(
+      [&](int64_t i) { return std::clamp(region.inputs[0][i] * 2 + 3, low, low + 255); });
+}
+
+// The maximum of each 3x3 window of magnitudes, less the cell, in whole planes and in bands of
+// rows.
+bool slides(const Runner& run, Chance& chance) {
+  const int64_t planes = chance.size(3), height = chance.one_in(4) ? 6000 : chance.size(30),
+                width = chance.between(1, 60);
+  const RegionRun region(
+      run, chance,
+      "version 1;input 0 1;abs 0;pool_max 1 0 0 3 1 1 1 1 3 1 1 1 1;sub 2 0;output 3 1",
+      DType::kFloat, {{1, planes, height, width}});
+  const Sample& x = region.inputs[0];
+  return region.outputs[0].holds_everywhere(
+      [&](int64_t i) {
+        const int64_t row = i / width % height, column = i % width;
+        double peak = 0;
+        for (int64_t down = row ? -1 : 0; down <= (row + 1 < height); ++down) {
+          for (int64_t right = column ? -1 : 0; right <= (column + 1 < width); ++right)
+            peak = larger(peak, std::fabs(x[i + down * width + right]));
+        }
+        return peak - x[i];
+      },
+      1);
+}
+
+std::string random_program(Chance& chance, bool has_windows) {
   const auto number = [&](int64_t least, int64_t most) {
     return " " + std::to_string(chance.between(least, most));
   };
-  std::string text = "version 1;sizes" + number(-1, 2) + number(0, 6) + ";input 0 1;input 1 1";
+  std::string text =
+      has_windows ? "version 1;constant 0" : "version 1;sizes" + number(-1, 2) + number(0, 6);
+  text += ";input 0 1;input 1 1";
   int64_t count = 3;
   const auto value = [&] { return number(std::max<int64_t>(1, count - 3), count - 1); };
   for (const int64_t end = count + chance.between(0, 6); count < end; ++count) {
@@ -106,6 +147,10 @@ std::string random_program(Chance& chance) {
       const region::MapInfo map = region::kMaps[chance.between(0, std::size(region::kMaps) - 1)];
       text += map.name;
       for (int i = 0; i < map.operands; ++i) text += value();
+    } else if (has_windows) {
+      text += region::kPools[chance.between(0, std::size(region::kPools) - 1)].name + value();
+      text += chance.among({" 0 0", " 1 0", " 0 1"});
+      text += chance.among({" 3 1 1 1 1", " 2 1 1 0 1", " 2 2 1 0 0", " 5 3 2 4 0", " 1 1 1 0 0"});
     } else if (chance.one_in(2)) {
       text += region::kFolds[chance.between(0, std::size(region::kFolds) - 1)].name;
       text += value();
@@ -122,7 +167,7 @@ std::string random_program(Chance& chance) {
   }
   for (int64_t outputs = chance.between(1, 2); outputs--;) {
     text += ";output" + value();
-    text += chance.among({" 1", " 1", " 10", " 9", " 7"});
+    text += chance.among({" 1", " 1", " 10", " 9", " 7", " 2", " 3"});
   }
   return text;
 }
@@ -139,12 +184,15 @@ void damage(std::string& text, Chance& chance) {
 bool survives(const Runner& run, Chance& chance) {
   int ran = 0, refused = 0;
   for (int trial = 0; trial < 100; ++trial) {
-    std::string text = random_program(chance);
+    const bool has_windows = chance.one_in(3);
+    std::string text = random_program(chance, has_windows);
     while (chance.one_in(2)) damage(text, chance);
     const int64_t rows = chance.between(0, 6), columns = chance.one_in(3) ? rows : chance.size(40);
     const Sizes other = chance.among<Sizes>({{rows, columns}, {columns}, {rows, 1}, {}});
+    Sizes shape{rows, columns};
+    if (has_windows) shape.insert(shape.begin(), chance.between(0, 2));
     try {
-      const RegionRun region(run, chance, text, DType::kFloat, {{rows, columns}, other}, 1 << 16);
+      const RegionRun region(run, chance, text, DType::kFloat, {shape, other}, 1 << 16);
       ran += !region.outputs.empty();
     } catch (const Error&) {
       ++refused;
@@ -173,10 +221,9 @@ bool caches(const Runner&, Chance& chance) {
 }
 
 const Test kTests[] = {
-    {"region reductions", reduces, 40},
-    {"region functions", maps, 100},
-    {"region programs of noise", survives, 40},
-    {"region plan cache", caches, 2},
+    {"region reductions", reduces, 40},         {"region functions", maps, 100},
+    {"region codes", requantizes, 20},          {"region windows", slides, 12},
+    {"region programs of noise", survives, 40}, {"region plan cache", caches, 2},
 };
 
 }  // namespace

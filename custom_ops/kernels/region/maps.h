@@ -37,6 +37,8 @@ POOLSMITH_INLINE V equal(V a, V b) { return truth(a == b); }
 POOLSMITH_INLINE V replace_nan(V x, V other) { return x != x ? other : x; }
 POOLSMITH_INLINE V exp_from_peak(V x, V peak) { return elementary::decay(x - peak); }
 POOLSMITH_INLINE V where(V condition, V a, V b) { return condition != 0 ? a : b; }
+POOLSMITH_INLINE V quantize(V x, V scale, V zero_point) { return round(x / scale) + zero_point; }
+POOLSMITH_INLINE V saturate(V x, V low, V high) { return min(x > low ? x : low, high); }
 POOLSMITH_INLINE V mul_add(V a, V b, V c) { return a * b + c; }
 POOLSMITH_INLINE V sub_mul(V a, V b, V c) { return (a - b) * c; }
 POOLSMITH_INLINE V add_add(V a, V b, V c) { return a + b + c; }
@@ -101,10 +103,6 @@ void map_rows(region::Strip y, region::Strip a, region::Strip b, region::Strip c
     whole(std::integral_constant<int, 1>{});
     if (i < extent.columns) some(i, extent.columns - i);
   }
-}
-
-inline bool is_one_run(const region::Strip& strip, region::Extent extent) {
-  return strip.row_stride == strip.column_stride * extent.columns;
 }
 
 // A function of fewer than three operands is given its last one again.

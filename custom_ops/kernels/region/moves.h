@@ -1,7 +1,7 @@
 // Copies a tile between float32 and a tensor's own type and strides.
 #pragma once
 
-#include "region/primitives.h"
+#include "kernels/region/maps.h"
 #include "simd/convert.h"
 #include "simd/transpose.h"
 
@@ -10,6 +10,7 @@ namespace poolsmith::POOLSMITH_TARGET {
 template <class To, class From, class Convert>
 void move_cells(region::Strip y, region::Strip x, region::Extent extent, const Convert& convert) {
   constexpr int L = kLanes<float>;
+  if (is_one_run(y, extent) && is_one_run(x, extent)) extent = {1, extent.rows * extent.columns};
   for (int64_t row = 0; row < extent.rows; ++row) {
     const From* from = static_cast<const From*>(x.data) + row * x.row_stride;
     To* to = static_cast<To*>(y.data) + row * y.row_stride;
@@ -72,7 +73,12 @@ inline void move_tile(const region::Strip& y, DType y_type, const region::Strip&
         return move_cells<float, uint16_t>(
             y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA { return from_half(v); });
       case DType::kBool:
+      case DType::kUint8:
         return move_cells<float, uint8_t>(y, x, extent, to_float);
+      case DType::kInt8:  // Unsigned bytes widen faster.
+        return move_cells<float, uint8_t>(y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA {
+          return convert<float>(v ^ 0x80) - 128;
+        });
       case DType::kInt32:
         return move_cells<float, int32_t>(y, x, extent, to_float);
       case DType::kInt64:
@@ -89,12 +95,43 @@ inline void move_tile(const region::Strip& y, DType y_type, const region::Strip&
       return move_cells<uint8_t, float>(y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA {
         return convert<uint8_t>((v != 0) & 1);
       });
+    case DType::kUint8:
+    case DType::kInt8: {
+      const Vec<float> low = splat(y_type == DType::kInt8 ? -128.0f : 0.0f), high = low + 255;
+      return move_cells<uint8_t, float>(y, x, extent, [=](auto v) POOLSMITH_INLINE_LAMBDA {
+        return convert<uint8_t>((Vec<int32_t>)(maps::saturate(v, low, high) + kRoundingShift));
+      });
+    }
     case DType::kInt64:
       return move_cells<int64_t, int32_t>(
           y, x, extent, [](auto v) POOLSMITH_INLINE_LAMBDA { return convert<int64_t>(v); });
     default:
       refuse_type(y_type);
   }
+}
+
+inline void look_up(uint8_t* y, const uint8_t* x, const uint8_t* table, int64_t count) {
+  int64_t i = 0;
+#if defined(__AVX2__)
+  // A shuffle picks among 16 bytes, and gives 0 where the index has its top bit set.
+  constexpr int kPart = 16;
+  Vec<uint8_t> parts[256 / kPart];
+  for (int part = 0; part < 256 / kPart; ++part) {
+    for (int at = 0; at < kVectorBytes; at += kPart)
+      std::memcpy(reinterpret_cast<char*>(&parts[part]) + at, table + part * kPart, kPart);
+  }
+  for (; i + kVectorBytes <= count; i += kVectorBytes) {
+    Vec<uint8_t> codes = Whole::load(x + i), found{};
+    unroll<256 / kPart>([&](int part) POOLSMITH_INLINE_LAMBDA {
+      const RawBits index =
+          POOLSMITH_X86(adds_epu8)((RawBits)codes, (RawBits)splat<uint8_t>(128 - kPart));
+      found |= (Vec<uint8_t>)POOLSMITH_X86(shuffle_epi8)((RawBits)parts[part], index);
+      codes -= kPart;
+    });
+    Whole::store(y + i, found);
+  }
+#endif
+  for (; i < count; ++i) y[i] = table[x[i]];
 }
 
 }  // namespace poolsmith::POOLSMITH_TARGET

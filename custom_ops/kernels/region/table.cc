@@ -32,14 +32,21 @@ void run(const region::Job& job, const Threads& threads) {
   job.plan.run(kRegionKernels, job.tensors, threads);
 }
 
+template <region::Method kMethod>
+bool runs(const region::Job& job) {
+  return job.plan.method() == kMethod;
+}
+
 constexpr Row<region::Job> kRegionRows[] = {
-    {"region", [](const region::Job& job) { return job.plan.is_fused(); }, run},
+    {"region", runs<region::Method::kOneNest>, run},
+    {"region_by_table", runs<region::Method::kByTable>, run},
+    {"region_in_bands", runs<region::Method::kInBands>, run},
     {"region_node_by_node", always, run},
 };
 
 }  // namespace
 
-constexpr region::Kernels kRegionKernels{kMapKernels, kFoldKernels, move_tile};
+constexpr region::Kernels kRegionKernels{kMapKernels, kFoldKernels, move_tile, look_up, kPoolTable};
 constexpr Table<region::Job> kRegionTable{kRegionRows};
 
 }  // namespace poolsmith::POOLSMITH_TARGET

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from poolsmith.operators.regions.primitives import FOLDS, MAPS, PAIRS
+from poolsmith.operators.regions.primitives import FOLDS, MAPS, PAIRS, POOLS
 from tests.kernels.checking import instruction_sets
 from tests.kernels.regions.running import native, reference
 
@@ -112,5 +112,6 @@ def test_both_sides_and_the_manual_list_the_same_primitives(pytestconfig):
     root = pytestconfig.rootpath
     header = (root / "custom_ops" / "region" / "primitives.h").read_text(encoding="utf-8")
     assert re.findall(r"^  X\((\w+),", header, re.M) == [*MAPS, *FOLDS]
+    assert re.findall(r'{"(pool_\w+)"', header) == [*POOLS]
     manual = (root / "docs" / "regions.md").read_text(encoding="utf-8")
-    assert [name for name in (*MAPS, *FOLDS) if f"`{name}`" not in manual] == []
+    assert [name for name in (*MAPS, *FOLDS, *POOLS) if f"`{name}`" not in manual] == []

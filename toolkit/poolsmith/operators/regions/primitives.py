@@ -5,10 +5,12 @@ custom_ops/region/primitives.h has the same rows. Truth values are 0 and 1.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from poolsmith.specs import Array
+from poolsmith.operators.windows import native_pool_spec
+from poolsmith.specs import Array, PoolKind, evaluate
 
 Axes = tuple[int, ...]
 
@@ -34,6 +36,11 @@ def _erf(x: Array) -> Array:
 
 def _where(condition: Array, a: Array, b: Array) -> Array:
     return np.where(condition, a, b)
+
+
+def _quantize(x: Array, scale: Array, zero_point: Array) -> Array:
+    """The quotient is in float32, as that decides a tie."""
+    return np.asarray(np.rint(np.divide(x, scale, dtype=np.float32)) + zero_point)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -72,6 +79,8 @@ MAPS: dict[str, tuple[int, Callable[..., Array]]] = {
     "replace_nan": (2, lambda x, other: _where(np.isnan(x), other, x)),
     "exp_from_peak": (2, lambda x, peak: np.exp(x - peak)),
     "where": (3, _where),
+    "quantize": (3, _quantize),
+    "saturate": (3, lambda x, low, high: np.minimum(_where(x > low, x, low), high)),
 }
 """Elementwise, with NumPy's broadcasting: the number of operands, and the function."""
 
@@ -127,3 +136,19 @@ FOLDS: dict[str, Callable[[Array, Axes], Array]] = {
     "arg_max_last": lambda x, axes: _arg_max(x, axes, last=True),
 }
 """Reductions, which keep their axes. `reduce_peak` is a maximum that passes over NaN."""
+
+
+def _pool(kind: PoolKind, x: Array, given: tuple[int, ...], *, with_pads: bool = False) -> Array:
+    kernel, strides, dilations, begins, ends = (list(given[i::5]) for i in range(2, 7))
+    attributes = {"kernel_shape": kernel, "strides": strides, "dilations": dilations}
+    flags = {"ceil_mode": given[0], "clip_kernel": given[1], "count_include_pad": with_pads}
+    spec = native_pool_spec(kind, {**attributes, **flags, "pads": begins + ends}, x.shape)
+    return evaluate(spec, x)
+
+
+POOLS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
+    "pool_max": partial(_pool, PoolKind.MAX),
+    "pool_mean": partial(_pool, PoolKind.AVERAGE),
+    "pool_mean_with_pads": partial(_pool, PoolKind.AVERAGE, with_pads=True),
+}
+"""Windows over `[batch, channels, spatial...]`."""

@@ -6,7 +6,7 @@ from typing import Self
 from onnx_ir import DataType
 
 from poolsmith.errors import InvalidAttributeError
-from poolsmith.operators.regions.primitives import FOLDS, MAPS
+from poolsmith.operators.regions.primitives import FOLDS, MAPS, POOLS
 
 MAX_STATEMENTS = 512
 MAX_INPUTS = 128
@@ -15,7 +15,8 @@ MAX_OUTPUTS = 16
 _HEADER = "version 1"
 _OPERAND_COUNTS = {
     **dict.fromkeys(("input", "input_sizes", "constant", "sizes"), 0),
-    **dict.fromkeys(("shape", "transpose", "squeeze", "unsqueeze", "output", *FOLDS), 1),
+    **dict.fromkeys(("shape", "transpose", "squeeze", "unsqueeze", "output"), 1),
+    **dict.fromkeys((*FOLDS, *POOLS), 1),
     **dict.fromkeys(("reshape", "expand"), 2),
     **{name: count for name, (count, _) in MAPS.items()},
 }

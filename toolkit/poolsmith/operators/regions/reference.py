@@ -7,7 +7,8 @@ import numpy as np
 from onnx_ir import DataType
 
 from poolsmith.errors import InvalidAttributeError
-from poolsmith.operators.regions.primitives import FOLDS, MAPS
+from poolsmith.operators.definition import BYTES
+from poolsmith.operators.regions.primitives import FOLDS, MAPS, POOLS
 from poolsmith.operators.regions.program import Program, Statement
 from poolsmith.specs import Array
 
@@ -36,6 +37,8 @@ def _value(statement: Statement, operands: list[Array], inputs: Sequence[Array])
         return _in_range(MAPS[name][1](*operands))
     if name in FOLDS:
         return _in_range(FOLDS[name](operands[0], given))
+    if name in POOLS:
+        return POOLS[name](operands[0], given)
     match name, operands:
         case "input", []:
             return np.asarray(inputs[given[0]], np.float64)
@@ -58,6 +61,10 @@ def _value(statement: Statement, operands: list[Array], inputs: Sequence[Array])
         case "unsqueeze", [x]:
             return np.expand_dims(x, given)
     dtype = DataType(given[0])
+    if dtype in BYTES:
+        limits = np.iinfo(dtype.numpy())
+        codes = MAPS["saturate"][1](np.rint(operands[0]), limits.min, limits.max)
+        return np.asarray(codes, dtype.numpy())
     return operands[0] if dtype.is_floating_point() else operands[0].astype(dtype.numpy())
 
 

@@ -1,0 +1,129 @@
+"""Programs with windows, in whole planes and in bands of rows, and programs on codes."""
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+from hypothesis import given
+
+from poolsmith import PoolsmithError
+from poolsmith.operators.regions.primitives import POOLS
+from poolsmith.runtime.single_node import kernel_name
+from tests.kernels.checking import examples, generators, instruction_sets, pick
+from tests.kernels.regions.running import assert_near, attributes, native, reference
+from tests.kernels.regions.test_programs import Draft, assert_same_in_place, session_with, words
+
+PLANES = [
+    (5,),
+    (200_000,),
+    (1, 1),
+    (7, 7),
+    (14, 14),
+    (50, 61),
+    (2000, 101),
+    (4, 5, 6),
+    (220, 30, 31),
+]
+
+
+def random_program(rng):
+    plane = pick(rng, PLANES)
+    planes = pick(
+        rng, [(1, 1), (2, 1), (1, 2), (2, 2)] + [(2, 400)] * 3 * (int(np.prod(plane)) < 200)
+    )
+    draft = Draft(rng)
+    values = [draft.input((*planes, *plane))]
+
+    def pooled(x, name):
+        numbers, is_padded = [], rng.random() < 0.7
+        for size in draft.shapes[x][2:]:
+            kernel = int(rng.integers(1, min(size, 5) + 1))
+            begin = int(rng.integers(kernel))
+            dilation = 2 if size > 20 and rng.random() < 0.3 else 1
+            others = int(rng.integers(1, 4)), dilation, begin, int(rng.integers(kernel))
+            numbers += [kernel, *((1, 1, begin, kernel - 1 - begin) if is_padded else others)]
+        numbers = (int(rng.integers(2)), 0, *numbers)
+        return draft.add(POOLS[name](np.zeros(draft.shapes[x]), numbers).shape, name, x, *numbers)
+
+    count = rng.integers(2, 8)
+    first_window = rng.integers(count)
+    for step in range(count):
+        x = pick(rng, [values[-1], values[-1], *values])
+        shape = draft.shapes[x]
+        match 0 if step == first_window else rng.integers(5):
+            case 0 | 1:
+                y = pooled(x, pick(rng, list(POOLS)))
+            case 2:
+                y = draft.map(pick(rng, ["tanh", "abs", "neg"]), x)
+            case 3:
+                alike = [value for value in values if draft.shapes[value] == shape]
+                y = draft.map("mul_add", x, draft.map("tanh", pick(rng, alike)), pick(rng, alike))
+            case _:
+                sizes = [pick(rng, [1, size]) for size in shape[:2]]
+                other = draft.input([*sizes, *pick(rng, [shape[2:], [1] * len(plane)])])
+                y = draft.map("sub", x, draft.map("neg", other) if rng.random() < 0.5 else other)
+        values.append(y)
+    for value in [values[-1], *rng.choice(values, rng.integers(3))]:
+        draft.add((), "output", value, pick(rng, [1, 1, 1, 10]))
+    return draft.statements, draft.arrays
+
+
+@examples(80)
+@given(generators())
+def test_random_windows_match_the_reference_on_any_number_of_threads(rng):
+    statements, arrays = random_program(rng)
+    isa = pick(rng, instruction_sets())
+    results = native(statements, *arrays, isa=isa)
+    assert_near(results, reference(statements, *arrays))
+    for one, three in zip(results, native(statements, *arrays, isa=isa, threads=3), strict=True):
+        assert one.tobytes() == three.tobytes()
+
+
+@examples(50)
+@given(generators())
+def test_random_windows_may_write_over_their_inputs(rng):
+    assert_same_in_place(*random_program(rng))
+
+
+@pytest.mark.parametrize("name", ["pool_max", "pool_mean"])
+def test_a_nan_spoils_only_its_own_windows(name):
+    x = np.random.default_rng(0).standard_normal((1, 1, 1200, 200), np.float32)
+    x[0, 0, ::83, ::41], x[0, 0, 300, 7] = np.nan, np.inf
+    statements = ["input 0 1", "neg 0", f"{name} 1 0 0 3 1 1 1 1 3 1 1 1 1", "output 2 1"]
+    assert_near(native(statements, x), reference(statements, x))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("pool_max 0 0 0 3 1 1 1", "wrong count"),
+        ("pool_max 0 0 0 3 0 1 1 1", "no window can have"),
+        ("pool_max 0 0 0 3 1 1 3 1", "no window can have"),
+        ("pool_max 0 0 0 3 1 1 1 1;reduce_sum 1 0", "together with a reduction"),
+    ],
+)
+def test_a_bad_window_is_refused_when_the_model_loads(text, cause):
+    with pytest.raises(PoolsmithError, match=f"cannot load.*{cause}"):
+        session_with(f"version 1;input 0 1;{text};output 1 1")
+
+
+def test_a_broadcast_along_a_part_of_a_plane_fails_the_run():
+    pool = "pool_max 0 0 0 1 1 1 0 0 1 1 1 0 0"
+    statements = ["input 0 1", "input 1 1", pool, "add 2 1", "output 3 1"]
+    with pytest.raises(PoolsmithError, match="same planes"):
+        native(statements, np.ones((1, 1, 4, 4), np.float32), np.ones(4, np.float32))
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize(("count", "row"), [(300, "region"), (200_003, "region_by_table")])
+@pytest.mark.parametrize("types", [(2, 2), (2, 3), (3, 2), (3, 3)])
+def test_codes_round_halves_to_even_and_saturate(types, count, row, isa):
+    source, result = (ir.DataType(each) for each in types)
+    x = np.random.default_rng(0).integers(0, 256, count).astype(source.numpy())
+    gain = words("constant", np.float32(1.5).view(np.uint32))
+    statements = [words("input", 0, int(source)), gain, "mul 0 1", words("output", 2, int(result))]
+    limits = np.iinfo(result.numpy())
+    expected = np.rint(x * 1.5).clip(limits.min, limits.max)
+    np.testing.assert_array_equal(native(statements, x, isa=isa, threads=2)[0], expected)
+    np.testing.assert_array_equal(reference(statements, x)[0], expected)
+    assert_same_in_place(statements, [x])
+    assert kernel_name("Region0", attributes(*statements), [(source, x.shape)]).endswith(f"/{row}")
