@@ -9,11 +9,12 @@ from poolsmith.optimizer.workload import Workload
 from poolsmith.runtime.profile import Profile, Step, origin_of
 from tests.graph.builders import parse
 
+# No region takes Sinh or Cosh, so the pool stays a node of its own.
 POOLED = """
     pooled (float[N, 3, 12, 12] x) => (float[N, 3, 12, 12] y) {
-        a = Sin(x)
+        a = Sinh(x)
         [pool] b = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
-        y = Cos(b)
+        y = Cosh(b)
     }"""
 
 
@@ -31,7 +32,7 @@ def operators(model):
 class Machine:
     """Milliseconds for each operator. Ours are `native <name>`; any not listed are free."""
 
-    costs: dict = field(default_factory=lambda: {"Sin": 10, "AveragePool": 10})
+    costs: dict = field(default_factory=lambda: {"Sinh": 10, "AveragePool": 10})
     hidden_costs: dict = field(default_factory=dict)
     """Paid by the whole model, and not seen in its profile."""
     body_costs: dict = field(default_factory=dict)

@@ -7,11 +7,11 @@ from tests.runtime.inputs.stateful import decoder, listener
 
 
 def test_repeats_are_grouped_with_inferred_attributes(machine):
-    machine.costs = {"Sin": 10, "MaxPool": 5}
+    machine.costs = {"Sinh": 10, "MaxPool": 5}
     result = inspect(
         parse("""g (float[N, 3, 9] x) => (float[N, 3, 9] y) {
             [first] a = MaxPool<kernel_shape = [4], auto_pad = "SAME_UPPER">(x)
-            b = Sin(a)
+            b = Sinh(a)
             [second] y = MaxPool<kernel_shape = [4], auto_pad = "SAME_UPPER">(b) }""")
     )
     (site,) = result.sites
@@ -24,10 +24,10 @@ def test_repeats_are_grouped_with_inferred_attributes(machine):
 
 
 def test_a_fused_rewrite_shows_its_nodes_and_the_ceiling_counts_them(machine):
-    machine.costs = {"Sin": 10, "Neg": 2, "MaxPool": 6}
+    machine.costs = {"Sinh": 10, "Neg": 2, "MaxPool": 6}
     result = inspect(
         parse("""g (float[1, 3, 9] x) => (float[1, 3, 7] y) {
-            a = Sin(x) b = Neg(a) c = MaxPool<kernel_shape = [3]>(b) y = Neg(c) }""")
+            a = Sinh(x) b = Neg(a) c = MaxPool<kernel_shape = [3]>(b) y = Neg(c) }""")
     )
     (site,) = (site for site in result.sites if site.operator == "MinPool")
     assert (site.nodes, site.nodes_share) == (("Neg", "MaxPool", "Neg"), pytest.approx(0.5))

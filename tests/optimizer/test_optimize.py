@@ -25,7 +25,7 @@ def operators(result):
 def reason(result):
     assert not result.changed
     assert result.speedup is None
-    assert operators(result) == ["Sin", "AveragePool", "Cos"]
+    assert operators(result) == ["Sinh", "AveragePool", "Cosh"]
     return result.sites[0].reason
 
 
@@ -33,7 +33,7 @@ def test_a_gain_is_kept_verified_and_recorded(machine, tmp_path):
     source = pooled_model()
     result = optimize(source, tmp_path / "out.onnx", shapes={"x": (2, 3, 12, 12)}, threads=2)
     assert source == pooled_model()
-    assert operators(result) == ["Sin", "ai.poolsmith:NativeAveragePool", "Cos"]
+    assert operators(result) == ["Sinh", "ai.poolsmith:NativeAveragePool", "Cosh"]
     assert result.speedup.low < 2 < result.speedup.high
     assert result.verification.equal
     assert result.verification.sites[0].kernel
@@ -83,10 +83,10 @@ def test_a_group_that_loses_on_the_whole_model_is_left_out(machine):
     machine.hidden_costs["native ReduceMax"] = 7
     model = parse(
         """g (float[1, 3, 8, 8] x) => (float[1, 1, 6, 6] y) {
-        a = Sin(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = ReduceMax<axes = [1]>(b) }""",
+        a = Sinh(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = ReduceMax<axes = [1]>(b) }""",
         17,
     )
-    assert operators(optimize(model)) == ["Sin", "ai.poolsmith:NativeAveragePool", "ReduceMax"]
+    assert operators(optimize(model)) == ["Sinh", "ai.poolsmith:NativeAveragePool", "ReduceMax"]
 
 
 def test_the_library_must_bring_the_least_gain(machine):
@@ -127,7 +127,7 @@ def test_one_slow_body_costs_only_its_own_gain(machine):
     machine.body_costs["MaxPool"] = 10
     machine.hidden_costs["body of MaxPool"] = 4
     text = """g (float[N, 3, 12, 12] x) => (float[N, 3, 8, 8] y) {
-        a = Sin(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = MaxPool<kernel_shape = [3, 3]>(b)
+        a = Sinh(x) b = AveragePool<kernel_shape = [3, 3]>(a) y = MaxPool<kernel_shape = [3, 3]>(b)
     }"""
     result = optimize(parse(text, 18))
     assert [site.operator for site in result.sites] == ["AveragePool", None]
@@ -162,7 +162,7 @@ def test_an_optimised_model_stays_as_it_is(machine):
 def test_an_optimised_model_can_go_back_to_stock(machine, native_cost, stock_only):
     machine.costs["native AveragePool"] = native_cost
     result = optimize(convert(pooled_model()), stock_only=stock_only)
-    assert operators(result) == ["Sin", "AveragePool", "Cos"]
+    assert operators(result) == ["Sinh", "AveragePool", "Cosh"]
     assert result.verification.equal
 
 

@@ -10,12 +10,12 @@ from poolsmith import PoolsmithError, convert, optimize
 from tests.graph.builders import parse
 from tests.optimizer.machine import operators
 
-SLIMMED = ["Sin", "native AveragePool"]
+SLIMMED = ["Sinh", "native AveragePool"]
 
 
 def wasteful():
     return parse("""g (float[1, 3, 8, 8] x) => (float[1, 3, 6, 6] y) {
-        a = Identity(x) b = Sin(a) y = AveragePool<kernel_shape = [3, 3]>(b) }""")
+        a = Identity(x) b = Sinh(a) y = AveragePool<kernel_shape = [3, 3]>(b) }""")
 
 
 def drop_identity(model):
@@ -25,7 +25,7 @@ def drop_identity(model):
 
 
 def wrong(model):
-    next(node for node in model.graph.node if node.op_type == "Sin").op_type = "Cos"
+    next(node for node in model.graph.node if node.op_type == "Sinh").op_type = "Cosh"
     return model
 
 
@@ -81,7 +81,7 @@ def test_a_pass_is_kept_where_our_rules_gain_nothing(machine):
     machine.costs["native AveragePool"] = 11
     result = optimize(wasteful(), passes=drop_identity)
     assert (result.changed, result.needs_library) == (True, False)
-    assert operators(result.model) == ["Sin", "AveragePool"]
+    assert operators(result.model) == ["Sinh", "AveragePool"]
 
 
 def test_a_pass_cannot_cost_a_model_the_operators_that_made_it_fast(machine):

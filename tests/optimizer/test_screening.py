@@ -19,14 +19,14 @@ SIZES = [{"x": (1, 3, 12, 12)}, {"x": (4, 3, 12, 12)}]
 def chain(*ops):
     """Each pool has a kernel of its own, and so is a group of its own."""
     nodes = "".join(
-        f"a{i} = Sin(v{i}) v{i + 1} = {op}<kernel_shape = [{i + 2}]>(a{i}) "
+        f"a{i} = Sinh(v{i}) v{i + 1} = {op}<kernel_shape = [{i + 2}]>(a{i}) "
         for i, op in enumerate(ops)
     )
     return parse(f"g (float[N, 1, 199] v0) => (float[N, 1, ?] v{len(ops)}) {{ {nodes} }}")
 
 
 def pools(result):
-    return [op for op in operators(result.model) if op != "Sin"]
+    return [op for op in operators(result.model) if op != "Sinh"]
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def unverified(monkeypatch):
 
 
 def test_many_groups_are_judged_in_a_few_profiles(machine):
-    machine.costs = {"Sin": 1, "AveragePool": 2, "MaxPool": 2, "native MaxPool": 3}
+    machine.costs = {"Sinh": 1, "AveragePool": 2, "MaxPool": 2, "native MaxPool": 3}
     result = optimize(chain(*["AveragePool", "MaxPool"] * 7))
     assert pools(result) == ["native AveragePool", "MaxPool"] * 7
     assert machine.profiles <= 6
@@ -44,7 +44,7 @@ def test_many_groups_are_judged_in_a_few_profiles(machine):
 
 def test_a_group_answers_for_its_own_reorders(machine):
     machine.blocked = True
-    machine.costs = {"Sin": 1, "AveragePool": 15, "MaxPool": 11}
+    machine.costs = {"Sinh": 1, "AveragePool": 15, "MaxPool": 11}
     result = optimize(chain("MaxPool", "AveragePool"))
     assert pools(result) == ["MaxPool", "native AveragePool"]
     assert "converting the data" in result.sites[0].reason
@@ -66,7 +66,7 @@ def test_a_group_that_onnxruntime_refuses_does_not_take_the_others_with_it(machi
 @pytest.mark.usefixtures("unverified")
 def test_small_gains_that_add_up_to_4_percent_are_kept_on_a_noisy_machine(machine):
     machine.session_noise = 0.03
-    machine.costs = {"Sin": 10, "AveragePool": 0.4}
+    machine.costs = {"Sinh": 10, "AveragePool": 0.4}
     results = [optimize(chain(*["AveragePool"] * 5)) for _ in range(20)]
     assert sum(pools(result) == ["native AveragePool"] * 5 for result in results) >= 18
 
@@ -74,7 +74,7 @@ def test_small_gains_that_add_up_to_4_percent_are_kept_on_a_noisy_machine(machin
 @pytest.mark.usefixtures("unverified")
 def test_4_percent_that_only_the_profile_sees_is_rarely_kept(machine):
     machine.session_noise = 0.03
-    machine.costs = {"Sin": 10, "AveragePool": 0.4}
+    machine.costs = {"Sinh": 10, "AveragePool": 0.4}
     machine.hidden_costs["native AveragePool"] = 0.4
     assert sum(optimize(pooled_model()).changed for _ in range(20)) <= 2
 
@@ -133,7 +133,7 @@ def test_a_loss_at_another_size_that_only_timing_sees_rules_the_plan_out(machine
 
 def test_with_no_threads_a_group_that_loses_on_all_the_cores_is_dropped(machine):
     machine.costs["MaxPool"] = 10
-    machine.costs_on_all_cores = {"Sin": 1, "AveragePool": 2, "MaxPool": 2, "native MaxPool": 8}
+    machine.costs_on_all_cores = {"Sinh": 1, "AveragePool": 2, "MaxPool": 2, "native MaxPool": 8}
     result = optimize(chain("MaxPool", "AveragePool"))
     assert pools(result) == ["MaxPool", "native AveragePool"]
     assert result.sites[0].reason.startswith("on all the cores, the model would run at 0.")
@@ -143,7 +143,7 @@ def test_with_no_threads_a_group_that_loses_on_all_the_cores_is_dropped(machine)
 
 
 def test_a_slow_model_gets_its_rewrites_tried_by_default(machine, monkeypatch):
-    machine.costs = {"Sin": 20_000, "AveragePool": 20_000}
+    machine.costs = {"Sinh": 20_000, "AveragePool": 20_000}
     monkeypatch.setattr("poolsmith.optimizer.workload.run", lambda *_: machine.runs_in(40)()())
     result = optimize(pooled_model())
     assert (result.needs_library, result.untried_share) == (True, 0)
@@ -203,9 +203,9 @@ def test_a_costly_neighbour_that_changes_form_does_not_hide_a_gain(machine, monk
     def unfusing(workload, model, **options):
         steps = machine.profile(workload, model, **options).steps
         if any(step.op.startswith("native") for step in steps):
-            steps = tuple(replace(s, op="unfused Sin") if s.op == "Sin" else s for s in steps)
+            steps = tuple(replace(s, op="unfused Sinh") if s.op == "Sinh" else s for s in steps)
         return Profile(steps)
 
     monkeypatch.setattr(Workload, "profile", unfusing)
-    machine.costs = {"Sin": 100, "AveragePool": 4}
+    machine.costs = {"Sinh": 100, "AveragePool": 4}
     assert inspect(pooled_model()).sites[0].operator == "AveragePool"

@@ -149,6 +149,23 @@ def converted_regions():
     return load_model(poolsmith.convert(source)), feed, {y.name: answer for y, answer in answers}
 
 
+def converted_windows_and_codes():
+    """Each window and each type of codes in a region, with the source model's answers."""
+    window = "kernel_shape = [3, 2], pads = [1, 0, 1, 1]"
+    body = f"""r = Tanh(x) a = MaxPool<{window}>(r) b = AveragePool<{window}>(a) y = Sub(b, x)
+        n = Neg(x) c = AveragePool<{window}, strides = [2, 1], count_include_pad = 1>(n) z = Abs(c)
+        d = DequantizeLinear(codes, s, u) h = HardSigmoid(d) q = QuantizeLinear(h, t, i)
+        e = DequantizeLinear(q, t, i) p = Mul(d, e) swish = QuantizeLinear(p, s, u)
+        j = DequantizeLinear(signed, s, i) k = Abs(j) size = QuantizeLinear(k, s, i)"""
+    inputs = "float[2, 3, 5, 6] x, uint8[1100] codes, int8[50] signed"
+    numbers = {"s": 0.03, "t": 0.007, "u": np.uint8(120), "i": np.int8(-20)}
+    source = build(inputs, body, outputs="y z swish size", **numbers)
+    source = onnx.shape_inference.infer_shapes(source)
+    feed = feeds_for(source)
+    answers = zip(source.graph.output, run(source, feed), strict=True)
+    return load_model(poolsmith.convert(source)), feed, {y.name: answer for y, answer in answers}
+
+
 def converted_convolutions():
     """Each attribute of the convolution, with the source model's answers."""
     body = """a = LeakyRelu(x) p = Pad<mode = "reflect">(a, pads) c = Conv(p, w, b) r = Add(c, x)
@@ -176,6 +193,7 @@ def main(stem=None):
         if operators
     }
     recordings[f"{stem}_regions" if stem else "regions"] = converted_regions()
+    recordings["windows_and_codes"] = converted_windows_and_codes()
     recordings["convolutions"] = converted_convolutions()
     if not stem:
         recordings["ssim"] = optimized_ssim()

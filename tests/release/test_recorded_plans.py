@@ -40,7 +40,7 @@ def test_a_plan_whose_rewrites_were_withdrawn_replays_without_them():
     source = plan.with_suffix(".onnxtxt")
     done = convert_source(source, "native", plan=plan)
     assert operators(to_proto(done.result.graph)) == operators(to_proto(load_model(source)))
-    assert any("2 sites of the plan, such as 'peak'" in text for text in done.warnings)
+    assert any("2 nodes of the plan, such as 'peak'" in text for text in done.warnings)
 
 
 def test_a_plan_does_not_lower_the_opset_of_a_miscounted_pool():

@@ -8,7 +8,7 @@ import pytest
 
 import poolsmith
 from poolsmith.operators import DOMAIN
-from poolsmith.operators.regions.primitives import FOLDS, MAPS
+from poolsmith.operators.regions.primitives import FOLDS, MAPS, POOLS
 from tests.release.record import WRITTEN, unrecorded_operators, without_fallback
 
 PATHS = sorted(WRITTEN.glob("*/*.onnx"))
@@ -116,4 +116,4 @@ def test_every_primitive_of_a_region_is_recorded():
     nodes = (node for path in PATHS for node in onnx.load(path).graph.node)
     programs = (a.s.decode() for node in nodes for a in node.attribute if a.name == "program")
     recorded = {line.split()[0] for program in programs for line in program.split(";")}
-    assert {*MAPS, *FOLDS} - recorded == set()
+    assert {*MAPS, *FOLDS, *POOLS} - recorded == set()

@@ -25,10 +25,10 @@ def convolution(kernel=1):
 
 
 def test_an_operator_that_we_do_not_rewrite_is_named(machine):
-    machine.costs = {"Sin": 96, "AveragePool": 4, "native AveragePool": 5}
+    machine.costs = {"Sinh": 96, "AveragePool": 4, "native AveragePool": 5}
     result = inspect(pooled_model())
-    assert (result.operators[0].op, result.slowest_nodes[0].name) == ("Sin", "a")
-    assert "No rewrite makes this model faster.\nSin takes 96.0% of the time" in str(result)
+    assert (result.operators[0].op, result.slowest_nodes[0].name) == ("Sinh", "a")
+    assert "No rewrite makes this model faster.\nSinh takes 96.0% of the time" in str(result)
     assert "poolsmith optimize" not in str(result)
 
 

@@ -66,7 +66,7 @@ def test_a_mismatch_with_no_node():
 
 
 def page_of(function, folder, monkeypatch, **options):
-    Machine({"Sin": 12, "AveragePool": 8, "native AveragePool": 2}).install(monkeypatch)
+    Machine({"Sinh": 12, "AveragePool": 8, "native AveragePool": 2}).install(monkeypatch)
     model = pooled_model()
     model.graph.name = model.graph.node[1].name = MARKUP
     function(model, report=folder / "page.html", **options)

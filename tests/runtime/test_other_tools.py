@@ -64,7 +64,7 @@ def assert_runs_both_ways(model, source, atol=1e-6):
 
 @pytest.mark.parametrize("tool", ["saving", "version converter"])
 def test_a_lost_fallback_is_recovered_through_stock(tool, source, optimised_by_onnxruntime):
-    ours = poolsmith.convert(source)
+    ours = poolsmith.convert(source, skip="region")  # Only its file holds a region's body.
     if tool == "saving":
         changed = optimised_by_onnxruntime(ours, library=True)
     else:

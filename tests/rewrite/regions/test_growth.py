@@ -149,7 +149,7 @@ def test_what_onnxruntime_folds_is_left(inputs, body):
 
 
 def test_other_rules_keep_their_patterns():
-    body = "a = Abs(x) t = Tanh(a) n = Neg(t) p = MaxPool<kernel_shape = [2, 2]>(n) y = Neg(p)"
+    body = "a = Abs(x) t = Softmax(a) n = Neg(t) p = MaxPool<kernel_shape = [2, 2]>(n) y = Neg(p)"
     assert fused(model(body, IMAGE)) == "@Region @MinPool"
 
 

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 
 from poolsmith import convert
+from poolsmith.rewrite.regions.codes import CODES
 from poolsmith.rewrite.regions.compiler import LOWERINGS
+from poolsmith.rewrite.regions.windows import WINDOWS
 from tests.kernels.checking import examples, generators, pick
 from tests.rewrite.checking import build, feeds_for, ops
 from tests.rewrite.regions.checking import fused, primitives
@@ -85,7 +87,8 @@ def test_each_operator(body, opset):
 
 def test_every_operator_is_tested():
     calls = " ".join(body for body, _ in CALLS).replace("<", "(")
-    assert [op for op in LOWERINGS if f"= {op}(" not in calls] == []
+    others = LOWERINGS.keys() - {*CODES, *WINDOWS}  # Those have test files of their own.
+    assert [op for op in others if f"= {op}(" not in calls] == []
 
 
 @pytest.mark.parametrize("op", [*UNARY.split(), "Clip"])

@@ -83,6 +83,24 @@ def test_nan_that_only_generated_inputs_cause_is_skipped():
     assert "Stock onnxruntime is off" in result.skipped[0].reason
 
 
+def test_nan_that_a_region_makes_and_then_compares_is_skipped():
+    pool = "MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>"
+    model = chain(
+        f"root = Sqrt(x) p = {pool}(root) is = Equal(p, root) n = Neg(x) y = Where(is, x, n)"
+    )
+    assert verify(model, convert(model)).equal
+
+
+def test_nan_that_only_a_wrong_program_makes_is_a_fault():
+    model = chain("size = Abs(x) y = MaxPool<kernel_shape = [3, 3]>(size)")
+    wrong = convert(model)
+    (program,) = wrong.graph.node[0].attribute
+    program.s = program.s.replace(b"abs", b"sqrt")
+    result = verify(model, wrong)
+    assert not result.equal
+    assert "compute different things" in result.mismatch.blame
+
+
 def test_a_long_sum_that_stock_rounds_badly_passes_with_a_note():
     model = chain("y = ReduceSum(x, axes)", x="float[1, 500000, 2]", axes=[1])
     result = verify(model, convert(model), inputs={"x": np.full((1, 500000, 2), 0.1, np.float32)})

@@ -40,7 +40,16 @@ def outdated(plan: Plan, model: ir.Model, sites: Sequence[Site]) -> dict[str, st
             rules[name] = recipe.rule
         elif obstacles.get(name) is Reason.OLD_VERSIONS:  # Earlier releases rewrote such a pool.
             rules[name] = None
-    return rules
+
+    # A planned region may since have grown over another planned site, such as a pool beside it.
+    found = {name: offers.get(name, {}).get(recipe) for name, recipe in plan.rewrites.items()}
+    regions = [each for each in found.values() if each and each.rule == "region"]
+    regions += successors_of(
+        {n: "region" for n in rules if plan.rewrites[n].rule == "region"}, sites
+    )
+    taken = {key for region in regions for key in region.replaces}
+    overgrown = (n for n, r in found.items() if r and r.rule != "region" and r.replaces & taken)
+    return rules | dict.fromkeys(overgrown, "region")
 
 
 def successors_of(rules: Mapping[str, str | None], sites: Iterable[Site]) -> list[Rewrite]:

@@ -55,6 +55,17 @@ def borders_signed_codes(analysis: GraphAnalysis, patch: Patch) -> bool:
     return any(v.dtype == ir.DataType.INT8 and v not in analysis.constants for v in codes)
 
 
+def rearranges_signed_codes(analysis: GraphAnalysis) -> bool:
+    """Whether conversions of int8 codes must stay in sight.
+
+    On x86, onnxruntime fuses a product with its conversions only after making their codes
+    unsigned, for which it needs each QuantizeLinear beside its DequantizeLinear.
+    """
+    products = analysis.nodes_of(["Conv", "ConvTranspose", "Gemm", "MatMul"])
+    is_quantized = any(is_dequantized(operands(node)[0]) for node in products)
+    return is_quantized or analysis.opset >= _TYPED_QUANTIZE_OPSET
+
+
 def _quantizers(analysis: GraphAnalysis, y: ir.Value) -> Iterator[ir.Node]:
     values = [y]
     for _ in range(_MAX_DISTANCE):

@@ -9,6 +9,8 @@ from poolsmith.rewrite.patches import Call, Operand, Patch, stock
 from poolsmith.rewrite.patterns.matchers import permutation, transposed_users
 from poolsmith.specs import Shape
 
+_END_A_LAYOUT = ("MatMul", "QLinearMatMul", "Reshape", "Transpose")
+
 
 def to_channels_first(rank: int) -> list[int]:
     return layout_attributes(rank)["to_channels_first"]
@@ -47,3 +49,16 @@ def has_quantized_convolutions(analysis: GraphAnalysis) -> bool:
     """onnxruntime runs those channels last, and adds a Transpose wherever that layout ends."""
     dequantized = (producer(n.inputs[0], "DequantizeLinear") for n in analysis.nodes_of(["Conv"]))
     return bool(analysis.nodes_of(["QLinearConv"])) or any(dequantized)
+
+
+def in_quantized_layout(analysis: GraphAnalysis) -> set[ir.Value]:
+    """The images that follow from such convolutions, and so are likely to be channels last."""
+    found: set[ir.Value] = set()
+    for node in analysis.nodes if analysis.once(has_quantized_convolutions) else ():
+        if node.op_type == "Conv":
+            is_last = bool(producer(node.inputs[0], "DequantizeLinear"))
+        else:
+            keeps = node.op_type not in _END_A_LAYOUT and not found.isdisjoint(node.inputs)
+            is_last = keeps or node.op_type == "QLinearConv"
+        found.update(y for y in node.outputs if is_last and analysis.rank(y) == 4)
+    return found

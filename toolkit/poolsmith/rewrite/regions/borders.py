@@ -1,20 +1,41 @@
 """What joins the nodes of a region, and which views at its border belong to it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 import onnx_ir as ir
 
 from poolsmith.graph.traversal import op_of, operands
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
 from poolsmith.rewrite.patterns.matchers import inverse, permutation
+from poolsmith.rewrite.regions.codes import dequantizer
 from poolsmith.rewrite.regions.operands import measured
 from poolsmith.rewrite.regions.views import VIEWS
 
 
 def sources_of(node: ir.Node) -> list[ir.Node]:
-    """The nodes that it reads. A region knows its own shapes, so it sees through Shape."""
+    """The nodes that it reads. A region copies a Shape or a DequantizeLinear, so it sees past."""
     values = (measured(value) or value for value in operands(node))
+    values = (operands(d)[0] if (d := dequantizer(value)) else value for value in values)
     return [source for value in values if (source := value.producer())]
+
+
+def components(nodes: Sequence[ir.Node]) -> Collection[list[ir.Node]]:
+    leaders = {node: node for node in nodes}
+
+    def leader(node: ir.Node) -> ir.Node:
+        while leaders[node] is not node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for node in nodes:
+        for source in filter(leaders.__contains__, sources_of(node)):
+            leaders[leader(node)] = leader(source)
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[leader(node)].append(node)
+    return groups.values()
 
 
 def without_loose_views(analysis: GraphAnalysis, nodes: Sequence[ir.Node]) -> list[ir.Node]:

@@ -9,16 +9,19 @@ import onnx_ir as ir
 from poolsmith.graph.traversal import op_of
 from poolsmith.operators.regions.program import Program, Statement
 from poolsmith.rewrite.analysis.graph_analysis import GraphAnalysis
+from poolsmith.rewrite.regions.codes import CODES
 from poolsmith.rewrite.regions.elementwise import ELEMENTWISE
 from poolsmith.rewrite.regions.operands import NUMBERS, NotLowerable, Operands, measured, need
 from poolsmith.rewrite.regions.peepholes import fused, simplified
 from poolsmith.rewrite.regions.reductions import REDUCTIONS
 from poolsmith.rewrite.regions.terms import Term, term
 from poolsmith.rewrite.regions.views import VIEWS
+from poolsmith.rewrite.regions.windows import WINDOWS
 
-LOWERINGS = ELEMENTWISE | REDUCTIONS | VIEWS
+LOWERINGS = ELEMENTWISE | REDUCTIONS | VIEWS | WINDOWS | CODES
 GIVE_INDICES = ("ArgMax", "ArgMin")
 
+_GIVE_INTEGERS = {*GIVE_INDICES, *CODES} - {"DequantizeLinear"}
 _ANYTHING = term("input")
 
 
@@ -68,7 +71,7 @@ def _lower(operands: Operands) -> Mapping[ir.Value, Term]:
         zip(node.outputs, [results] if isinstance(results, Term) else results, strict=False)
     )
     for value in filter(operands.analysis.use_count, node.outputs):
-        has_our_type = value.dtype in NUMBERS or (value.dtype and node.op_type in GIVE_INDICES)
+        has_our_type = value.dtype in NUMBERS or (value.dtype and op_of(node) in _GIVE_INTEGERS)
         need(given.get(value) and isinstance(value.type, ir.TensorType) and has_our_type)
     return {value: result for value, result in given.items() if result}
 
@@ -77,7 +80,9 @@ def _lower(operands: Operands) -> Mapping[ir.Value, Term]:
 def _program(outputs: tuple[tuple[Term, int], ...]) -> Program:
     roots = [term("output", y, integers=(dtype,)) for y, dtype in outputs]
     roots = _rebuilt(roots, lambda each, _: simplified(each))
-    roots = _rebuilt(roots, fused)
+    # A fused multiply-add could round to another code than the source's two steps do.
+    if all(each.name != "quantize" for each in _in_order(roots)):
+        roots = _rebuilt(roots, fused)
     body = [each for each in _in_order(roots) if each.name != "output"]
     numbers = {each: number for number, each in enumerate(body)}
     return Program(

@@ -16,6 +16,10 @@ def simplified(t: Term) -> Term:
             axes == t.integers and axes[-1] < 0
         ):
             return x
+        case Term("output", (Term("saturate", (x, _, _)),), dtype):  # It saturates by itself.
+            return term("output", x, integers=dtype)
+        case Term("sub", (a, Term("neg", (b,)))) if b.name == "pool_max":
+            return a + b
         case Term("where", (Term("is_nan", (x,)), other, same)) if same is x:
             return term("replace_nan", x, other)
         case Term("reduce_sum", (square,), axes) if base := _base_of(square):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -147,9 +148,25 @@ class _ThreeWays:
     def _reads(self, special: np.ufunc) -> bool:
         return any(is_float(array) and special(array).any() for array in self._operands)
 
+    @cached_property
+    def _pools_drop_nan(self) -> bool:
+        """Whether a region's body agrees with the kernel only once its maxima keep NaN."""
+        if "pool_max" not in self._node.attributes.get_string("program", ""):
+            return False
+        try:
+            results = self._piece.run(self._tensors, edit=_keep_nan_in_pools)
+        except PoolsmithError:
+            return False
+        keeping = named_outputs(self._piece.outputs, results)
+        return self._agree(keeping, self.native) and not self._agree(keeping, self._body)
+
+    def _meets_nan(self) -> bool:
+        return self._reads(np.isnan) or self._pools_drop_nan
+
     def _drifts(self, found: Comparison) -> bool:
         """Whether it may be digits that a long sum has lost. A pool's sums are short."""
         is_pool = self._has_reference and "kernel_shape" in self._node.attributes
+        is_pool = is_pool or self._pools_drop_nan
         return is_float(found.expected) and found.is_finite and not is_pool
 
     def _kernels_culprit(self, found: Comparison) -> tuple[Culprit, Comparison]:
@@ -160,7 +177,7 @@ class _ThreeWays:
             self._defined, self.native, []
         ):
             return Culprit.KERNEL, found
-        is_special = self._reads(np.isnan) or (self._reads(np.isinf) and not found.loses_finite)
+        is_special = self._meets_nan() or (self._reads(np.isinf) and not found.loses_finite)
         culprit = Culprit.STOCK if is_special and not self._drifts(found) else Culprit.BODY
         return culprit, compare(found.actual, found.expected)
 
@@ -180,7 +197,7 @@ class _ThreeWays:
         node, value, where = self._node, self._piece.result, f"{check.model}'s {check.node}"
         kind, blame = Kind.FAULT, f"At {where}, {culprit} is off."
         if culprit is Culprit.STOCK:
-            kind = Kind.DROPPED_NAN if self._reads(np.isnan) else Kind.DEPARTURE
+            kind = Kind.DROPPED_NAN if self._meets_nan() else Kind.DEPARTURE
             how = "departs from the ONNX text"
             if self._drifts(found):
                 kind, how = Kind.DRIFT, "loses digits in a long sum"
@@ -202,6 +219,23 @@ def _run_kernel(piece: Piece, tensors: Tensors) -> list[Array]:
 def _drop_bodies(model: ir.Model) -> None:
     for key in [key for key, function in model.functions.items() if has_kernel(function)]:
         del model.functions[key]
+
+
+def _keep_nan_in_pools(model: ir.Model) -> None:
+    """Adds sqrt(-1) to each maximum of a body whose window holds a NaN, and -0 to the others."""
+    for key, function in list(model.functions.items()):
+        model.functions[key] = body = function.clone()
+        for pool in [node for node in body if node.op_type == "MaxPool"]:
+            steps: list[tuple[str, dict[str, Any]]] = [("IsNaN", {}), ("Cast", {"to": 1})]
+            steps += [("MaxPool", dict(pool.attributes)), ("Neg", {}), ("Sqrt", {})]
+            value, maxima, nodes = pool.inputs[0], pool.outputs[0], []
+            for op, attributes in steps:
+                nodes.append(ir.node(op, [value], attributes))
+                value = nodes[-1].outputs[0]
+            total = ir.node("Add", [value, None])
+            body.insert_after(pool, [*nodes, total])
+            maxima.replace_all_uses_with(total.outputs[0], replace_graph_outputs=True)
+            total.replace_input_with(1, maxima)
 
 
 def _likeness(node: ir.Node) -> Hashable:

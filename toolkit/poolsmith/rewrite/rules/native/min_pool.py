@@ -31,4 +31,4 @@ def _negated(analysis: GraphAnalysis, value: ir.Value) -> ir.Value | None:
     return x if factor == -1 else None
 
 
-RULE = Rule("min_pool", every("MaxPool", after=["Neg", "Mul", "Div"]), _propose)
+RULE = Rule("min_pool", every("MaxPool", after=["Neg", "Mul", "Div"]), _propose, yields=True)

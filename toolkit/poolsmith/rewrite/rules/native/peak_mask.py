@@ -32,4 +32,4 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     yield Proposal({node.outputs[0]: peaks for node in comparisons})
 
 
-RULE = Rule("peak_mask", every("MaxPool"), _propose)
+RULE = Rule("peak_mask", every("MaxPool"), _propose, yields=True)

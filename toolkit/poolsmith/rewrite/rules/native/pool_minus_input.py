@@ -24,4 +24,4 @@ def _propose(anchor: Anchor) -> Iterator[Proposal]:
     yield Proposal(dict.fromkeys(differences, mixer))
 
 
-RULE = Rule("pool_minus_input", every("AveragePool"), _propose)
+RULE = Rule("pool_minus_input", every("AveragePool"), _propose, yields=True)

@@ -73,4 +73,4 @@ def _operand(exponent: _Exponent) -> Operand:
     return exponent if isinstance(exponent, ir.Value) else real(exponent)
 
 
-RULE = Rule("power_mean", every("AveragePool", after=["Mul", "Pow"]), _propose)
+RULE = Rule("power_mean", every("AveragePool", after=["Mul", "Pow"]), _propose, yields=True)
