@@ -90,3 +90,12 @@ def test_convert_restores_the_types_of_a_stripped_file():
     with pytest.raises(Exception, match="type"):
         run(stripped, {}, native=True)
     assert_equivalent(source, convert(stripped))
+
+
+def test_sizes_that_the_file_names_differently_stay_so():
+    """With one name, onnxruntime would fuse the sum and the norm, which is slower."""
+    body = "t = Tanh(x) p = MatMul(t, w) s = Add(p, x) y = LayerNormalization(s, g)"
+    source = build("float[B, S, 8] x", body, w=np.eye(8), g=np.ones(8))
+    declaring(source, "p", ["b", "s", 8])
+    (declared,) = (info for info in convert(source).graph.value_info if info.name == "p")
+    assert [dim.dim_param for dim in declared.type.tensor_type.shape.dim] == ["b", "s", ""]

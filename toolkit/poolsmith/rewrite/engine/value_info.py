@@ -31,6 +31,7 @@ class Declarations:
     def __init__(self, rewrites: Sequence[Rewrite]) -> None:
         self._analysis = analysis = rewrites[0].analysis
         self._names: dict[Dim, str] = {}
+        self._owners: dict[str, Dim] = {}
         self._keep_names()
         # Two copies of one model may be merged, and nameless sizes may differ between them.
         if not any(self._nameless(x) for x in analysis.model.graph.inputs):
@@ -61,19 +62,34 @@ class Declarations:
 
     def _keep_names(self) -> None:
         """Each of the file's names goes to the first size that has it."""
-        taken = set()
-        for value, (_, declared) in self._analysis.declared.items():
-            proved = self._analysis.shape(value) or ()
-            if declared is None or len(declared) != len(proved):
-                continue
-            for size, name in zip(proved, map(name_of_size, declared), strict=True):
-                if name and isinstance(size, str) and size not in self._names:
-                    self._names[size] = self._new_name() if name in taken else name
-                    taken.add(name)
+        for value in self._analysis.declared:
+            for size, name in self._named_sizes(value):
+                if name and isinstance(size, str):
+                    is_own = self._owners.setdefault(name, size) == size
+                    if size not in self._names:
+                        self._names[size] = name if is_own else self._new_name()
+
+    def _named_sizes(self, value: ir.Value) -> list[tuple[Dim, str]]:
+        """Each proved size, with the name that the file gives it here, if any."""
+        proved, declared = self._analysis.shape(value) or (), self._analysis.declared[value][1]
+        if declared is None or len(declared) != len(proved):
+            return [(size, "") for size in proved]
+        return list(zip(proved, map(name_of_size, declared), strict=True))
 
     def _shape_of(self, value: ir.Value) -> ir.Shape | None:
+        """Sizes that the file names differently stay so, even if they are proved equal.
+
+        onnxruntime would else fuse more than in the source, and some of its fusions are slower.
+        """
         proved = self._analysis.shape(value)
-        return self.shape((None,) * len(proved) if proved and value in self._disputed else proved)
+        if proved is None or value in self._disputed:
+            return self.shape(proved and (None,) * len(proved))
+        return ir.Shape(
+            name if name in self._owners and self._owners[name] == size else usual
+            for (size, name), usual in zip(
+                self._named_sizes(value), self.shape(proved) or (), strict=True
+            )
+        )
 
     def _nameless(self, value: ir.Value) -> list[Dim]:
         sizes = dict.fromkeys(self._analysis.shape(value) or ())
