@@ -1,11 +1,25 @@
 #include "conv/filter.h"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 namespace poolsmith::conv {
 namespace {
 
 // A panel's weights for this many slabs stay in L1. Adding up such parts also rounds less than one
 // long sum does.
 constexpr int64_t kSlabsPerProduct = 6;
+
+// Weights stream from memory in every run, and each small page costs a miss in the TLB.
+void prefer_huge_pages([[maybe_unused]] Line* lines, [[maybe_unused]] int64_t count) {
+#if defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t begin = (reinterpret_cast<uintptr_t>(lines) + kHugePage - 1) & -kHugePage;
+  const uintptr_t end = reinterpret_cast<uintptr_t>(lines + count) & -kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
 
 // [slab of taps][point]: what each tap of a branch counts for at each point.
 std::vector<Line> tap_factors(const Scheme& scheme) {
@@ -52,6 +66,7 @@ Filter::Filter(const Kernels& loops, const Scheme& cut, const Channels& counts,
     point.end = depth;
   });
   lines_.reset(new Line[channels.groups * lines_per_group()]);
+  prefer_huge_pages(lines_.get(), channels.groups * lines_per_group());
   const std::vector<Line> factors = tap_factors(scheme);
   for (int64_t group = 0; group < channels.groups; ++group) {
     for (int64_t panel = 0; panel < panels(); ++panel)
