@@ -102,7 +102,8 @@ inline V pow(V x, V y) {
   const Wide m = convert<double>((V)((Bits)base - ((Bits)e << 23))), s = (m - 1) / (m + 1);
   const Wide log2_m = s * polynomial(s * s, 2.88539008179, 0.961796673445, 0.577083567388,
                                      0.411673675658, 0.34071383305);
-  const Wide power = (convert<double>(e) + log2_m) * convert<double>(y);
+  // Through float32: without optimisation, GCC 12 crashes on widening 16 integers directly.
+  const Wide power = (convert<double>(convert<float>(e)) + log2_m) * convert<double>(y);
   const V rough = convert<float>(power), shifted = rough + (kRoundingShift + 127);
   const Wide rest = power - convert<double>(shifted - (kRoundingShift + 127));
   const Wide near_one = polynomial(rest, 1, 0.693147206706, 0.240226509223, 0.0555032721997,

@@ -435,7 +435,7 @@ def test_every_float16_survives_a_round_trip():
         ("prefixes", "ChannelsLastMaxPool", "FLOAT16", (1, 19, 19, 64), 13),
         ("slices_first", "MaxPool", "FLOAT", (1, 3, 16, 40, 8), 3),
         ("separable_u8_max", "ChannelsLastMaxPool", "UINT8", (1, 40, 40, 8), 4),
-        ("separable_f32", "AveragePool", "FLOAT16", (1, 8, 40, 40), 9),
+        ("separable_f32", "AveragePool", "FLOAT16", (1, 2, 80, 80), 9),
         ("separable_f64", "AveragePool", "DOUBLE", (1, 8, 40, 40), 2),
     ],
 )
