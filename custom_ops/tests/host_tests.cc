@@ -13,7 +13,7 @@ namespace {
 thread_local int64_t aligned_allocations = 0;
 }
 
-// Scratch memory is the only kind that asks for an alignment.
+// Of what a pool or a reduction allocates, only scratch memory asks for an alignment.
 #if defined(_WIN32)
 void* operator new(size_t size, std::align_val_t alignment) {
   ++aligned_allocations;
@@ -30,6 +30,10 @@ void* operator new(size_t size, std::align_val_t alignment) {
 }
 void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
 #endif
+// A sanitizer would else supply its own, which does not match ours.
+void operator delete(void* memory, size_t, std::align_val_t alignment) noexcept {
+  operator delete(memory, alignment);
+}
 
 namespace poolsmith::tests {
 namespace {
