@@ -53,7 +53,7 @@ def test_a_plan_does_not_lower_the_opset_of_a_miscounted_pool():
 
 
 def test_a_region_whose_node_is_missing_is_still_a_misfit():
-    with pytest.raises(poolsmith.PoolsmithError, match="the site 'gone' is missing"):
+    with pytest.raises(poolsmith.PoolsmithError, match="the node 'gone' is missing"):
         ours_after(region=["gone"])
 
 

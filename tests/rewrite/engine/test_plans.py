@@ -72,9 +72,9 @@ def test_convert_leaves_skipped_nodes_alone():
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"rewrites": [POOL | {"sites": ["pool", "gone"]}]}, "the site 'gone' is missing"),
-        ({"rewrites": [POOL | {"sites": ["peak"]}]}, "does not apply to the site 'peak'"),
-        ({"rewrites": [POOL | {"variant": 1}]}, "does not apply to the site 'pool'"),
+        ({"rewrites": [POOL | {"sites": ["pool", "gone"]}]}, "the node 'gone' is missing"),
+        ({"rewrites": [POOL | {"sites": ["peak"]}]}, "does not apply to the node 'peak'"),
+        ({"rewrites": [POOL | {"variant": 1}]}, "does not apply to the node 'pool'"),
         ({"rewrites": [POOL | {"rule": "magic"}]}, "no rule 'magic'"),
         ({"lower_opset": True}, "cannot move to opset 18"),
     ],

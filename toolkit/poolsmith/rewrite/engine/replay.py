@@ -106,19 +106,19 @@ def _planned(recipes: Mapping[str, Recipe], sites: Sequence[Site]) -> list[Rewri
     if missing := [name for name, rewrite in found.items() if rewrite is None]:
         first, *others = missing
         problem = _misfit(first, recipes[first], by_name.get(first))
-        more = f", and {len(others)} more of its {len(found)} sites" if others else ""
+        more = f", and {len(others)} more of its {len(found)} nodes" if others else ""
         raise PoolsmithError(f"the plan does not fit: {problem}{more}. Run `optimize` again.")
     rewrites = without_overlaps(filter(None, found.values()))
     if len(rewrites) < len(found):
         name = next(name for name, rewrite in found.items() if rewrite not in rewrites)
-        raise PoolsmithError(f"the plan does not fit: the site '{name}' overlaps another")
+        raise PoolsmithError(f"the plan does not fit: the node '{name}' overlaps another")
     return rewrites
 
 
 def _misfit(name: str, recipe: Recipe, site: Site | None) -> str:
     if recipe.rule not in {*RULE_NAMES, *SUCCESSORS}:
-        return f"this version has no rule '{recipe.rule}' for the site '{name}'"
+        return f"this version has no rule '{recipe.rule}' for the node '{name}'"
     if site is None:
-        return f"the site '{name}' is missing"
+        return f"the node '{name}' is missing"
     reasons = (f" ({each.reason})" for each in site.refusals if each.rule in (recipe.rule, "any"))
-    return f"the rule '{recipe.rule}' does not apply to the site '{name}'{next(reasons, '')}"
+    return f"the rule '{recipe.rule}' does not apply to the node '{name}'{next(reasons, '')}"
