@@ -31,3 +31,10 @@ def assert_near(actual, expected, tolerance=2e-5):
         scale = float(np.abs(want[np.isfinite(want)]).max(initial=1))
         slack = max(tolerance, 2 * float(np.finfo(got.dtype).eps))
         np.testing.assert_allclose(got, want, rtol=0, atol=slack * scale)
+
+
+def assert_right_on_any_number_of_threads(statements, arrays, isa):
+    results = native(statements, *arrays, isa=isa)
+    assert_near(results, reference(statements, *arrays))
+    for one, three in zip(results, native(statements, *arrays, isa=isa, threads=3), strict=True):
+        assert one.tobytes() == three.tobytes()

@@ -9,7 +9,13 @@ from poolsmith import PoolsmithError
 from poolsmith.operators.regions.primitives import POOLS
 from poolsmith.runtime.single_node import kernel_name
 from tests.kernels.checking import examples, generators, instruction_sets, pick
-from tests.kernels.regions.running import assert_near, attributes, native, reference
+from tests.kernels.regions.running import (
+    assert_near,
+    assert_right_on_any_number_of_threads,
+    attributes,
+    native,
+    reference,
+)
 from tests.kernels.regions.test_programs import Draft, assert_same_in_place, session_with, words
 
 PLANES = [
@@ -71,11 +77,7 @@ def random_program(rng):
 @given(generators())
 def test_random_windows_match_the_reference_on_any_number_of_threads(rng):
     statements, arrays = random_program(rng)
-    isa = pick(rng, instruction_sets())
-    results = native(statements, *arrays, isa=isa)
-    assert_near(results, reference(statements, *arrays))
-    for one, three in zip(results, native(statements, *arrays, isa=isa, threads=3), strict=True):
-        assert one.tobytes() == three.tobytes()
+    assert_right_on_any_number_of_threads(statements, arrays, pick(rng, instruction_sets()))
 
 
 @examples(50)

@@ -15,7 +15,13 @@ from poolsmith.operators.regions.primitives import FOLDS
 from poolsmith.runtime.sessions import open_session, run
 from poolsmith.runtime.single_node import kernel_name, operator_model
 from tests.kernels.checking import examples, generators, instruction_sets, pick
-from tests.kernels.regions.running import assert_near, attributes, native, reference
+from tests.kernels.regions.running import (
+    assert_near,
+    assert_right_on_any_number_of_threads,
+    attributes,
+    native,
+    reference,
+)
 
 X = np.ones((2, 3), np.float32)
 COPY = ["input 0 1", "output 0 1"]
@@ -97,11 +103,7 @@ def random_program(rng):
 @given(generators())
 def test_random_programs_match_the_reference_on_any_number_of_threads(rng):
     statements, arrays = random_program(rng)
-    isa = pick(rng, instruction_sets())
-    results = native(statements, *arrays, isa=isa)
-    assert_near(results, reference(statements, *arrays))
-    for one, three in zip(results, native(statements, *arrays, isa=isa, threads=3), strict=True):
-        assert one.tobytes() == three.tobytes()
+    assert_right_on_any_number_of_threads(statements, arrays, pick(rng, instruction_sets()))
 
 
 def assert_same_in_place(statements, arrays):
