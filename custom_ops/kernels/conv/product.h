@@ -8,13 +8,14 @@ namespace poolsmith::POOLSMITH_TARGET {
 
 constexpr int kLineVectors = conv::kSlab / kLanes<float>;
 
-// Three quarters of the registers hold sums. The rest hold a row of weights, and one cell.
+// Three quarters of the registers hold sums. The rest hold a row of weights, and one cell. A tall
+// and narrow tile of sums makes few passes over weights that stream from memory.
 #if defined(__AVX512F__) || defined(__aarch64__)
 constexpr int kSumRegisters = 24;
 #else
 constexpr int kSumRegisters = 12;
 #endif
-constexpr int kPanel = std::max(1, kSumRegisters / 6 / kLineVectors);
+constexpr int kPanel = std::max(1, kSumRegisters / 12 / kLineVectors);
 constexpr int kMostRows = kSumRegisters / (kPanel * kLineVectors);
 
 // A panel's weights for this many segments stay in L1. Adding up such pieces also rounds less than
