@@ -128,22 +128,24 @@ Claim claim_of(const Job& job, const Filter& filter, const Block& block) {
 }
 
 void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,
-                      const Band& band, const char* is_marked) {
-  const int64_t span = scheme.tile[kWidth] * job.axes[kWidth].dilation;
-  for (int64_t lane = 0; lane < band.length; ++lane) {
-    for (int64_t run = 0; run < band.runs; ++run) {
-      if (!is_marked[run * band.length + lane]) continue;
-      Index origin = band.origin, sizes = scheme.tile;
-      origin[kWidth] += run * span + lane;
-      for (; run + 1 < band.runs && is_marked[(run + 1) * band.length + lane]; ++run)
-        sizes[kWidth] += scheme.tile[kWidth];
-      for (int i = 0; i < kAxes; ++i)
-        sizes[i] = std::min(sizes[i], ceil_div(job.axes[i].out - origin[i], job.axes[i].dilation));
-      for_each_index({sizes[0], sizes[1], 1}, [&](Index at) {
-        for (int i = 0; i < kAxes; ++i) at[i] = origin[i] + at[i] * job.axes[i].dilation;
-        bands.push_back({band.group, band.batch, at, sizes[kWidth], 1});
-      });
-    }
+                      const Band& band, const float* levels, float tolerable) {
+  const auto is_marked = [&](int64_t run) {
+    return std::any_of(levels + run * band.length, levels + (run + 1) * band.length,
+                       [&](float level) { return level > tolerable; });
+  };
+  for (int64_t run = 0; run < band.runs; ++run) {
+    if (!is_marked(run)) continue;
+    Index origin = band.origin, sizes = scheme.tile;
+    origin[kWidth] += run * scheme.tile[kWidth] * job.axes[kWidth].dilation;
+    for (; run + 1 < band.runs && is_marked(run + 1) && sizes[kWidth] * band.length < kMostTiles;
+         ++run)
+      sizes[kWidth] += scheme.tile[kWidth];
+    for (int i = 0; i < kAxes; ++i)
+      sizes[i] = std::min(sizes[i], ceil_div(job.axes[i].out - origin[i], job.axes[i].dilation));
+    for_each_index({sizes[0], sizes[1], 1}, [&](Index at) {
+      for (int i = 0; i < kAxes; ++i) at[i] = origin[i] + at[i] * job.axes[i].dilation;
+      bands.push_back({band.group, band.batch, at, sizes[kWidth], band.length});
+    });
   }
 }
 

@@ -26,8 +26,9 @@ Blocks blocks_of(const std::vector<Band>& bands, const Job& job, const Filter& f
 
 Claim claim_of(const Job& job, const Filter& filter, const Block& block);
 
-// The results of the band's tiles that are marked, as bands for the direct scheme.
+// The results of the band's runs that hold a tile above the `tolerable` level, as bands for the
+// direct scheme.
 void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,
-                      const Band& band, const char* is_marked);
+                      const Band& band, const float* levels, float tolerable);
 
 }  // namespace poolsmith::conv

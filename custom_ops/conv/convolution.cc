@@ -1,10 +1,14 @@
 #include "conv/convolution.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "conv/attendance.h"
 #include "conv/bands.h"
 #include "conv/flat.h"
 #include "conv/input.h"
 #include "conv/output.h"
+#include "conv/tolerance.h"
 
 namespace poolsmith::conv {
 namespace {
@@ -69,10 +73,10 @@ class BlockRun {
               });
   }
 
-  // Returns the results that have to be redone.
-  std::vector<Band> transform_outputs() const {
+  // Returns the level of each tile.
+  std::vector<float> transform_outputs() const {
     const int64_t slabs = filter_.channels.out_slabs(), parts = ceil_div(slabs, kSlabsPerVerdict);
-    std::vector<char> is_spoiled(parts * tiles_);
+    std::vector<float> levels(parts * tiles_);
     share_out(threads_, parts, bands_, points_ * sum_step_ * kWorkPerLine,
               [&](int64_t part, int64_t first, int64_t last) {
                 for (int64_t band = first; band < last; ++band) {
@@ -80,18 +84,15 @@ class BlockRun {
                   transform_output(job_, filter_, block_.bands[band], part * slabs / parts,
                                    (part + 1) * slabs / parts,
                                    {sums_.data() + tile, sum_step_, tiles_},
-                                   &is_spoiled[part * tiles_ + tile]);
+                                   &levels[part * tiles_ + tile]);
                 }
               });
-    for (int64_t part = 1; part < parts; ++part) {
+    for (int64_t i = tiles_; i < parts * tiles_; i += tiles_) {
       for (int64_t tile = 0; tile < tiles_; ++tile)
-        is_spoiled[tile] |= is_spoiled[part * tiles_ + tile];
+        levels[tile] = std::max(levels[tile], levels[i + tile]);
     }
-    std::vector<Band> spoiled;
-    for (int64_t band = 0; band < bands_ && !filter_.scheme.is_direct(); ++band)
-      add_direct_bands(spoiled, job_, filter_.scheme, block_.bands[band],
-                       &is_spoiled[block_.starts[band]]);
-    return spoiled;
+    levels.resize(tiles_);
+    return levels;
   }
 
  private:
@@ -103,12 +104,31 @@ class BlockRun {
   const Scratch<Line> cells_, sums_;
 };
 
+using Levels = std::vector<std::vector<float>>;  // [block][tile]
+
+std::vector<Band> bands_to_redo(const Job& job, const Filter& filter,
+                                const std::vector<Block>& blocks, const Levels& levels) {
+  float highest = 0;
+  for (const std::vector<float>& some : levels) {
+    for (float level : some) highest = std::max(highest, level < INFINITY ? level : 0);
+  }
+  const float tolerable = tolerable_level(job, filter, highest);
+  std::vector<Band> bands;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    for (size_t band = 0; band < blocks[i].bands.size(); ++band)
+      add_direct_bands(bands, job, filter.scheme, blocks[i].bands[band],
+                       &levels[i][blocks[i].starts[band]], tolerable);
+  }
+  return bands;
+}
+
+// Returns the results that have to be redone.
 std::vector<Band> run_bands(const Job& job, const Filter& filter, const std::vector<Band>& bands,
                             const Attendance& attendance) {
   const Blocks blocks = blocks_of(bands, job, filter, attendance.expected());
   const Threads among = blocks.are_dealt ? attendance.threads() : Threads{};
   const Threads within = blocks.are_dealt ? Threads{} : attendance.threads();
-  std::vector<std::vector<Band>> spoiled(blocks.all.size());
+  Levels levels(blocks.all.size());
   share_out(among, blocks.all.size(), blocks.tiles * filter.lines_per_group(),
             [&](int64_t first, int64_t last) {
               for (int64_t i = first; i < last; ++i) {
@@ -117,12 +137,11 @@ std::vector<Band> run_bands(const Job& job, const Filter& filter, const std::vec
                 std::optional<Claim> claim;
                 if (blocks.are_dealt) claim.emplace(claim_of(job, filter, blocks.all[i]));
                 run.multiply(claim ? &*claim : nullptr);
-                spoiled[i] = run.transform_outputs();
+                levels[i] = run.transform_outputs();
               }
             });
-  std::vector<Band> all;
-  for (const std::vector<Band>& some : spoiled) all.insert(all.end(), some.begin(), some.end());
-  return all;
+  if (filter.scheme.is_direct()) return {};
+  return bands_to_redo(job, filter, blocks.all, levels);
 }
 
 // A kernel along the depth alone sees each plane as one long row.

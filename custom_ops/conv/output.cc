@@ -87,7 +87,7 @@ class Results {
   }
 
   // NaN and infinity count too: a tile spreads them to windows that do not hold them.
-  void judge(char* is_spoiled) const {
+  void judge(float* levels) const {
     float* const least = result_energies();
     for_each_index(inside_, [&](const Index& row) {
       const region::Strip so_far{least, 0, 1}, own{least + start_of(row), 0, 1};
@@ -99,12 +99,12 @@ class Results {
     const float* peak = energies_.data();
     for (int64_t step = 0; step < band_.runs * tile; step += tile) {
       for (int64_t lane = 0; lane < length; ++lane) {
-        const float enough = *peak++ / (kMostCancellation * kMostCancellation);
+        const float energy = *peak++, enough = energy / (kMostCancellation * kMostCancellation);
         int64_t left = width.out - band_.origin[kWidth] - step * dilation - lane;
-        bool is_sound = enough < INFINITY || left <= 0;
+        float level = left <= 0 ? 0 : energy < INFINITY ? std::sqrt(energy) : INFINITY;
         for (int64_t i = step; i < step + tile && left > 0; ++i, left -= dilation)
-          is_sound &= least[i * length + lane] >= enough;
-        *is_spoiled++ = !is_sound;
+          level = least[i * length + lane] >= enough ? level : INFINITY;
+        *levels++ = level;
       }
     }
   }
@@ -126,13 +126,13 @@ class Results {
 }  // namespace
 
 void transform_output(const Job& job, const Filter& filter, const Band& band, int64_t first,
-                      int64_t last, const Spectrum& products, char* is_spoiled) {
+                      int64_t last, const Spectrum& products, float* levels) {
   Results results(job, filter, band);
   for (int64_t slab = first; slab < last; ++slab) {
     results.compute(slab, products);
     results.write(slab);
   }
-  results.judge(is_spoiled);
+  results.judge(levels);
 }
 
 }  // namespace poolsmith::conv

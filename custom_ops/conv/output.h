@@ -6,9 +6,8 @@
 namespace poolsmith::conv {
 
 // Of the slabs of output channels from `first` up to `last`. The spectrum starts at the band's
-// first tile. `is_spoiled` gets a flag for each tile, set if it has a result that cannot be
-// trusted.
+// first tile. `levels` gets each tile's level (see tolerance.h), or infinity if it is spoiled.
 void transform_output(const Job& job, const Filter& filter, const Band& band, int64_t first,
-                      int64_t last, const Spectrum& products, char* is_spoiled);
+                      int64_t last, const Spectrum& products, float* levels);
 
 }  // namespace poolsmith::conv

@@ -19,7 +19,7 @@ F4X4 = {"kernel_shape": [3, 3], "pads": [1] * 4, "tile_shape": [4, 4], "tile_tap
 TILINGS = [
     (F4X4, (21, 22)),
     (F4X4 | {"strides": [2, 2], "tile_taps": [2, 2]}, (21, 22)),
-    ({"kernel_shape": [7], "dilations": [3], "tile_shape": [5], "tile_taps": [4]}, (200,)),
+    ({"kernel_shape": [7], "dilations": [3], "tile_shape": [4], "tile_taps": [4]}, (200,)),
     ({"kernel_shape": [3] * 3, "tile_shape": [2, 4, 4], "tile_taps": [3] * 3}, (7, 11, 12)),
 ]
 
@@ -74,6 +74,50 @@ def test_an_odd_cell_touches_only_its_own_windows(isa, attributes, sizes, odd):
     assert 0 < is_touched.mean() < 0.5
     assert_within_verifys_tolerance(actual[~is_touched], expected[~is_touched])
     assert_within_verifys_tolerance(actual[is_touched], expected[is_touched])
+
+
+def constant(value):
+    return f"constant {np.float32(value).view(np.uint32)}"
+
+
+def summed_directly(attributes):
+    return {name: value for name, value in attributes.items() if not name.startswith("tile_")}
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_only_a_loud_passage_is_summed_directly(isa, dilation):
+    attributes = TILINGS[2][0] | {"dilations": [dilation]}
+    x, weights = operands_for(attributes, (6000,))
+    x *= 1 + 300 * np.exp(-(np.linspace(-8, 8, 6000, dtype=np.float32) ** 2))
+    actual = native(attributes, x, weights, isa=isa)
+    is_direct = actual == native(summed_directly(attributes), x, weights, isa=isa)
+    assert is_direct[..., 2800:3200].all()
+    assert is_direct[..., :1500].mean() < 0.5
+    expected = reference(attributes, x, weights)
+    assert_within_verifys_tolerance(actual[~is_direct], expected[~is_direct])
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_redone"),
+    [
+        ([constant(0), "max 0 1"], False),
+        ([constant(1e-6), "mul 0 1"], False),
+        ([constant(1e6), "mul 0 1"], False),
+        (["mul 0 0"], False),
+        ([constant(0), "less 1 0", "add 0 2"], False),
+        ([constant(0.005), "prelu 0 1"], True),
+        (["tanh 0"], True),
+    ],
+)
+def test_tiles_are_redone_if_the_epilogue_magnifies_their_rounding(steps, is_redone):
+    program = ["version 1", "input 0 1", *steps, f"output {len(steps)} 1"]
+    attributes = F4X4 | {"epilogue": ";".join(program)}
+    x, weights = operands_for(F4X4, (40, 40))
+    x, weights = x + 0.3, 4 * (weights - 0.1)  # Most sums are negative.
+    tiled = native(attributes, x, weights)
+    direct = native(summed_directly(attributes), x, weights)
+    assert np.array_equal(tiled, direct) == is_redone
 
 
 def test_an_outlier_that_no_weight_sees_spoils_nothing():

@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from poolsmith import convert
+from poolsmith import convert, verify
+from poolsmith.graph import load_model
+from poolsmith.rewrite import apply_rewrites, find_sites
 from poolsmith.rewrite.reasons import Reason
 from tests.rewrite.checking import build, converted, offered, ops, refusal, sites_of
 
@@ -92,6 +94,36 @@ def test_a_residual_across_a_pad_at_dynamic_sizes():
 def test_the_later_of_two_convolutions_adds():
     body = "c = Conv(x, w) d = Conv(x, w, b) a = Add(c, d) y = Relu(a)"
     assert fused(body) == "@Convolution @Convolution"
+
+
+@pytest.mark.parametrize(
+    ("activation", "left"),
+    [
+        ("LeakyRelu(c)", "@Convolution LeakyRelu"),
+        ("PRelu(c, slope)", "@Convolution @Region"),
+        ("LeakyRelu<alpha = 0.2>(c)", "@Convolution"),
+    ],
+)
+def test_a_small_leak_runs_only_on_the_way_in(activation, left):
+    assert fused(f"c = Conv(x, w) y = {activation}") == left
+    assert fused(f"c = Conv(x, w) a = {activation} y = Conv(a, w)") == "@Convolution @Convolution"
+
+
+@pytest.mark.parametrize("activation", ["y = LeakyRelu(c)", "t = Mul(c, leak) y = Max(c, t)"])
+def test_verifies_when_an_activation_shrinks_most_results(activation):
+    constants = {"v": weights(64, 128, 3, 3), "shift": np.full(64, -0.2), "leak": 0.01}
+    source = model(f"c = Conv(x, v, shift) {activation}", "float[1, 128, 48, 48] x", **constants)
+    result = convert(source)
+    assert ops(result).startswith("@Convolution")
+    x = np.random.default_rng(1).standard_normal((1, 128, 48, 48), np.float32)
+    assert verify(source, result, inputs={"x": x}).equal
+
+
+def test_a_small_saving_is_not_worth_a_transform():
+    source = model("y = Conv<strides = [2]>(x, v)", "float[1, 256, 4000] x", v=weights(256, 256, 3))
+    (site,) = find_sites(graph := load_model(source))
+    (node,) = apply_rewrites(graph, site.rewrites[:1]).graph
+    assert node.attributes.get_ints("tile_shape") == (1,)
 
 
 def test_a_value_that_others_need_stays():

@@ -20,6 +20,7 @@ from poolsmith.specs import Shape
 _MAX_NODES = 16
 _NORMALIZATION = "BatchNormalization"
 _FUSABLE = {*ELEMENTWISE, _NORMALIZATION} - {"Cast", "CastLike"}
+_LEAST_LEAK = 0.2
 _FLOAT = int(ir.DataType.FLOAT)
 
 IsFree = Callable[[ir.Node], bool]
@@ -102,7 +103,8 @@ def _fuse_outside(
     for each in reversed(convolutions):
         epilogues[each.node] = _epilogue(analysis, each, is_free)
         taken.update(epilogues[each.node].nodes)
-    taken |= analysis.once(absorbed_by_runtime)
+    after_ours = {node for chain in epilogues.values() for node in chain.end.consumers()}
+    taken |= analysis.once(absorbed_by_runtime) - after_ours
     return [Fused(c, _prologue(analysis, c.x, is_free), epilogues[c.node]) for c in convolutions]
 
 
@@ -116,13 +118,23 @@ def _epilogue(analysis: GraphAnalysis, convolution: Convolution, is_free: IsFree
         node = min(readers, key=analysis.keys.__getitem__, default=None)
         if node is None or node.graph is not sums.graph or not is_free(node):
             break
-        if not _keeps_shape(analysis, node, live, shape):
+        if _shrinks_results(node) or not _keeps_shape(analysis, node, live, shape):
             break
         nodes.append(node)
         live = {v for v in live if not set(v.consumers()).issubset(nodes)} | {node.outputs[0]}
         if len(live) == 1 and node.outputs[0].dtype is ir.DataType.FLOAT:
             chain = Chain(sums, node.outputs[0], tuple(nodes))
     return chain
+
+
+def _shrinks_results(node: ir.Node) -> bool:
+    """A small leak shrinks the median result, but not the rounding errors of those above zero.
+
+    On the way out, that would make the kernel redo most tiles. The next convolution may take it in.
+    """
+    if op_of(node) == "LeakyRelu":
+        return 0 < abs(node.attributes.get_float("alpha", 0.01)) < _LEAST_LEAK
+    return op_of(node) == "PRelu"
 
 
 def _prologue(analysis: GraphAnalysis, x: ir.Value, is_free: IsFree) -> Chain:

@@ -13,10 +13,12 @@ from math import prod
 from poolsmith.specs import Window
 
 # How many times the rounding error of a direct sum grows, by the number of points along an axis.
-_ERROR_GROWTH = {1: 1.0, 3: 1.1, 4: 1.4, 5: 1.9, 6: 2.7, 7: 3.8, 8: 6.0}
+_ERROR_GROWTH = {1: 1.0, 3: 1.1, 4: 1.4, 5: 1.9, 6: 2.7, 7: 3.8}
 _MOST_ERROR_GROWTH = 7.5
 """That leaves a convolution a tenth to a fifth of the error that `verify` allows. The short sums of
 a few channels round less, and may grow twice as much."""
+_LEAST_SAVING = 0.3
+"""Of the multiplications. Less would be lost as soon as some tiles had to be redone."""
 
 _LANES = 16
 _FEW_CHANNELS = _LANES // 2
@@ -111,7 +113,12 @@ def best_tiling(work: Work) -> tuple[AxisTiling, ...]:
     tilings = product(*map(_tilings_along, work.windows))
     limit = _MOST_ERROR_GROWTH * (2 if work.channels_in <= _FEW_CHANNELS else 1)
     accurate = (axes for axes in tilings if prod(_ERROR_GROWTH[a.points] for a in axes) <= limit)
-    return min(accurate, key=work.cycles)
+    return min(filter(_is_direct_or_saves_enough, accurate), key=work.cycles)
+
+
+def _is_direct_or_saves_enough(axes: tuple[AxisTiling, ...]) -> bool:
+    share = prod(axis.products / (axis.tile * axis.window.kernel) for axis in axes)
+    return share <= 1 - _LEAST_SAVING or all(axis.points == 1 for axis in axes)
 
 
 def _tilings_along(window: Window) -> Iterator[AxisTiling]:
