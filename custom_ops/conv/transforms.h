@@ -9,7 +9,7 @@
 
 namespace poolsmith::conv {
 
-constexpr int kMaxPoints = 7;
+constexpr int kMaxPoints = 8;
 
 // For each count of points, the pairs that amplify rounding errors the least.
 constexpr double kPairs[kMaxPoints + 1][3] = {
@@ -21,6 +21,7 @@ constexpr double kPairs[kMaxPoints + 1][3] = {
     {0.4375, 1.25},
     {0.7071067811865476, 1.4142135623730951},
     {0.3125, 0.875, 1.625},
+    {0.5625, 1, 1.75},
 };
 
 constexpr int pair_count(int points) { return (points - 1) / 2; }

@@ -30,7 +30,7 @@ struct Case {
       window.pad_end = chance.between(0, rank == 3 ? 1 : extent);
       const int64_t least = std::max<int64_t>(1, extent - window.pad_begin - window.pad_end);
       axes[i] = Axis::sliding(window, least + chance.between(0, rank == 1 ? 150 : 14 - 4 * rank));
-      const int64_t most_points = std::min(conv::kMaxPoints, 10 - 2 * rank);
+      const int64_t most_points = conv::kMaxPoints + 2 - 2 * rank;
       const int64_t taps =
           chance.between(1, std::min(most_points, ceil_div(window.kernel, window.stride)));
       scheme[i] = {window.kernel, window.stride, chance.between(1, most_points + 1 - taps), taps};

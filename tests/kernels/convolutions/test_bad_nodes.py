@@ -19,7 +19,7 @@ ADD = "version 1;input 0 1;input 2 1;add 0 1;output 2 1"
         ({"group": 4}, "weights does not fit"),
         ({"group": 2}, "4 channels, but the weights are for 8"),
         ({"group": 0}, "group"),
-        ({"tile_shape": [6, 4]}, "at most 8"),
+        ({"tile_shape": [7, 4]}, "at most 9"),
         ({"tile_shape": [0, 4]}, "tile_shape"),
         ({"tile_taps": [4, 3]}, "tile_taps"),
         ({"strides": [2**31 - 1, 1]}, "strides"),
