@@ -7,10 +7,12 @@ namespace {
 
 // In lines: the cells of a band's slab, and the spectra of a block, fit in L2. Bands that fit in L1
 // are slower, as they read and write the tensors in short runs.
-constexpr int64_t kBandLines = 2 << 10, kBlockLines = 12 << 10;
+constexpr int64_t kBandLines = 2 << 10, kBlockLines = 14 << 10;
 // Weights beyond L2 are worth more tiles for each pass over them, though the spectra spill too.
 constexpr int64_t kCachedWeightLines = 10 << 10, kLargeBlockLines = 96 << 10;
 constexpr int64_t kLeastTiles = 12, kMostTiles = 128;
+// A stride multiplies the transformed input, so its spilling costs more, unless so few tiles fit.
+constexpr int64_t kLeastStridedTiles = 16;
 // The tiles that are worth a thread's own pass over weights in L2, and over weights beyond it.
 constexpr int64_t kLeastShare = 6, kLeastStreamingShare = 20;
 
@@ -21,7 +23,10 @@ bool has_cached_weights(const Filter& filter) {
 int64_t tiles_per_block(const Filter& filter) {
   const int64_t lines =
       volume(filter.scheme.points) * (filter.slabs_read() + filter.channels.out_slabs());
-  const int64_t room = has_cached_weights(filter) ? kBlockLines : kLargeBlockLines;
+  const bool is_strided = filter.scheme.axes[kWidth].stride > 1;
+  const bool stays_in_l2 =
+      has_cached_weights(filter) || (is_strided && lines * kLeastStridedTiles <= kBlockLines);
+  const int64_t room = stays_in_l2 ? kBlockLines : kLargeBlockLines;
   return std::clamp(room / lines, kLeastTiles, kMostTiles);
 }
 

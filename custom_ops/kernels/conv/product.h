@@ -20,7 +20,7 @@ constexpr int kMostRows = kSumRegisters / (kPanel * kLineVectors);
 
 // A panel's weights for this many segments stay in L1. Adding up such pieces also rounds less than
 // one long sum does.
-constexpr int kSegmentsPerPiece = 6;
+constexpr int kSegmentsPerPiece = 8;
 
 // For one panel and one piece. For each channel, `ahead` moves on by `pace` bytes.
 template <int kRows, int kSlabs>
