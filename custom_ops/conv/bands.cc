@@ -16,10 +16,6 @@ constexpr int64_t kLeastStridedTiles = 16;
 // The tiles that are worth a thread's own pass over weights in L2, and over weights beyond it.
 constexpr int64_t kLeastShare = 6, kLeastStreamingShare = 20;
 
-bool has_cached_weights(const Filter& filter) {
-  return filter.lines_per_group() <= kCachedWeightLines;
-}
-
 int64_t tiles_per_block(const Filter& filter) {
   const int64_t lines =
       volume(filter.scheme.points) * (filter.slabs_read() + filter.channels.out_slabs());
@@ -40,6 +36,10 @@ std::vector<int64_t> origins(const Axis& axis, int64_t tile) {
 }
 
 }  // namespace
+
+bool has_cached_weights(const Filter& filter) {
+  return filter.lines_per_group() <= kCachedWeightLines;
+}
 
 std::vector<Band> all_bands(const Job& job, const Filter& filter) {
   const Scheme& scheme = filter.scheme;
@@ -108,28 +108,6 @@ Blocks blocks_of(const std::vector<Band>& bands, const Job& job, const Filter& f
     }
   }
   return {std::move(blocks), total, are_dealt};
-}
-
-Claim claim_of(const Job& job, const Filter& filter, const Block& block) {
-  const Index out = job.out(), &tile = filter.scheme.tile;
-  const int64_t channels = filter.channels.out, plane = volume(out);
-  std::vector<int64_t> offsets;
-  for (const Band& band : block.bands) {
-    const int64_t image = (band.batch * filter.channels.groups + band.group) * channels * plane;
-    for_each_index({tile[0], tile[1], 1}, [&](Index at) {
-      for (int i = 0; i < kAxes; ++i) {
-        at[i] = band.origin[i] + at[i] * job.axes[i].dilation;
-        if (at[i] >= out[i]) return;
-      }
-      const auto stretch = [&](int64_t, int64_t cell, int64_t count) {
-        for (const int64_t end = std::min(cell + count, out[kWidth] - at[kWidth]); cell < end;
-             cell += kSlab)
-          offsets.push_back(image + offset_of(at, out) + cell);
-      };
-      for_each_stretch(band, job.axes[kWidth].dilation, band.runs * tile[kWidth], stretch);
-    });
-  }
-  return {job.y, channels, plane, std::move(offsets), filter.lines_per_group() * block.tiles()};
 }
 
 void add_direct_bands(std::vector<Band>& bands, const Job& job, const Scheme& scheme,

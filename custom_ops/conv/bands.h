@@ -13,6 +13,8 @@ struct Block {
   int64_t tiles() const { return starts.back(); }
 };
 
+bool has_cached_weights(const Filter& filter);
+
 std::vector<Band> all_bands(const Job& job, const Filter& filter);
 
 struct Blocks {
@@ -23,8 +25,6 @@ struct Blocks {
 
 Blocks blocks_of(const std::vector<Band>& bands, const Job& job, const Filter& filter,
                  int64_t threads);
-
-Claim claim_of(const Job& job, const Filter& filter, const Block& block);
 
 // The results of the band's runs that hold a tile above the `tolerable` level, as bands for the
 // direct scheme.

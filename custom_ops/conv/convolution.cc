@@ -5,6 +5,7 @@
 
 #include "conv/attendance.h"
 #include "conv/bands.h"
+#include "conv/claim.h"
 #include "conv/flat.h"
 #include "conv/input.h"
 #include "conv/output.h"
@@ -63,13 +64,17 @@ class BlockRun {
               });
   }
 
-  // A claim is for one thread alone.
-  void multiply(Claim* claim) const {
+  // Each point claims its share of the pieces.
+  void multiply(const std::vector<const float*>& pieces) const {
+    const auto share_from = [&](int64_t point) {
+      return pieces.data() + pieces.size() * point / points_;
+    };
     share_out(threads_, points_, filter_.panels(), filter_.lines_per_group() * tiles_,
               [&](int64_t point, int64_t first, int64_t last) {
                 filter_.multiply(block_.bands[0].group, point, first, last,
                                  sums_.data() + point * sum_step_,
-                                 cells_.data() + point * cell_step_, tiles_, claim);
+                                 cells_.data() + point * cell_step_, tiles_,
+                                 {share_from(point), share_from(point + 1)});
               });
   }
 
@@ -134,9 +139,8 @@ std::vector<Band> run_bands(const Job& job, const Filter& filter, const std::vec
               for (int64_t i = first; i < last; ++i) {
                 const BlockRun run(job, filter, blocks.all[i], within);
                 run.transform_inputs();
-                std::optional<Claim> claim;
-                if (blocks.are_dealt) claim.emplace(claim_of(job, filter, blocks.all[i]));
-                run.multiply(claim ? &*claim : nullptr);
+                const Block* const next = i + 1 < last ? &blocks.all[i + 1] : nullptr;
+                run.multiply(pieces_to_claim(job, filter, blocks.all[i], next, blocks.are_dealt));
                 levels[i] = run.transform_outputs();
               }
             });

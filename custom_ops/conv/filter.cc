@@ -126,7 +126,7 @@ void Filter::transform_panel(int64_t group, int64_t panel, const float* weights,
         }
       });
       kernels.multiply({sums.data(), factors, taps.data(), segments.data(),
-                        segments.data() + segments.size(), points, slabs, slabs, nullptr});
+                        segments.data() + segments.size(), points, slabs, slabs});
       for_each_index(scheme.points, [&](const Index& at) {
         if (!is_needed(branch, at)) return;
         const int64_t point = offset_of(at, scheme.points);
@@ -137,7 +137,7 @@ void Filter::transform_panel(int64_t group, int64_t panel, const float* weights,
 }
 
 void Filter::multiply(int64_t group, int64_t point, int64_t first, int64_t last, Line* sums,
-                      const Line* cells, int64_t tiles, Claim* claim) const {
+                      const Line* cells, int64_t tiles, Claim claim) const {
   const std::vector<Segment>& segments = points_[point].segments;
   kernels.multiply({sums + first * panel_ * tiles, cells, weights_of(group, point, first),
                     segments.data(), segments.data() + segments.size(), tiles,

@@ -47,7 +47,7 @@ class Filter {
   // For the panels from `first` up to `last`. `cells` and `sums` are those of this point, both
   // [slab][tile].
   void multiply(int64_t group, int64_t point, int64_t first, int64_t last, Line* sums,
-                const Line* cells, int64_t tiles, Claim* claim) const;
+                const Line* cells, int64_t tiles, Claim claim) const;
 
  private:
   struct Point {

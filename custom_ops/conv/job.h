@@ -20,6 +20,9 @@ struct Job {
 
   Index in() const { return {axes[0].in, axes[1].in, axes[2].in}; }
   Index out() const { return {axes[0].out, axes[1].out, axes[2].out}; }
+  int64_t results(const Channels& channels) const {
+    return batch * channels.groups * channels.out * volume(out());
+  }
 };
 
 // Tiles side by side along the width. The results of a tile are a dilation apart, so up to that

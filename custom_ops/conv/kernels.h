@@ -1,7 +1,6 @@
 // The inner loops of a convolution, as one instruction set provides them.
 #pragma once
 
-#include "conv/claim.h"
 #include "conv/transforms.h"
 #include "plan/scratch.h"
 #include "region/primitives.h"
@@ -29,6 +28,13 @@ struct Segment {
   int32_t slab, channels;
 };
 
+// Pieces of a tensor that a product fetches for writing, one beside each segment, as far as it
+// gets.
+constexpr int kClaimedLines = 8;
+struct Claim {
+  const float *const *begin, *const *end;
+};
+
 // At one point: sums[slab][tile] = the sum over channels of cells[tile] times weights[slab].
 struct Product {
   Line* sums;
@@ -37,7 +43,7 @@ struct Product {
   const Segment *begin, *end;
   int64_t tiles;
   int slabs, panel;  // Of sums. Only the last panel may have fewer slabs than `panel`.
-  Claim* claim;  // Unless it is null, it advances by one for each line of weights and each tile.
+  Claim claim{};
 };
 
 struct Kernels {

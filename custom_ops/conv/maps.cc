@@ -99,6 +99,7 @@ Maps::Maps(const region::Kernels& kernels, const region::Program& program,
         const Value& value = values_[operand] =
             broadcast(inputs[source.tensor], own.shape, arguments[0].shape);
         joins_rows_ &= value.strides == Index{} || (value.varies && value.strides == whole.strides);
+        if (own.shape == arguments[0].shape) residuals_.push_back(value.data);
       }
       values_[i].varies |= values_[operand].varies;
     }

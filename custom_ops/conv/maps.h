@@ -32,6 +32,8 @@ class Maps {
   bool joins_rows() const { return joins_rows_; }
   // Whether no operand differs from cell to cell.
   bool treats_cells_alike() const;
+  // The operands that are as large as the tensor that passes through.
+  const std::vector<const float*>& residuals() const { return residuals_; }
   // How many buffers of one row `run` needs.
   int buffers() const { return buffers_; }
 
@@ -63,6 +65,7 @@ class Maps {
   std::vector<std::shared_ptr<float[]>> vectors_;
   std::vector<Value> values_;
   std::vector<Step> steps_;
+  std::vector<const float*> residuals_;
   int buffers_ = 0;
   bool joins_rows_ = true;
 };

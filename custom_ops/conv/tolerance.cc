@@ -74,8 +74,7 @@ float sensitivity(const Job& job, const Filter& filter, float reach, float media
 
 float tolerable_level(const Job& job, const Filter& filter, float highest) {
   const FloatScope scope;
-  const int64_t planes = job.batch * filter.channels.groups * filter.channels.out;
-  const float median = median_size(job.y, planes * volume(job.out()));
+  const float median = median_size(job.y, job.results(filter.channels));
   const float level = kMostLevelPerSize / sensitivity(job, filter, highest / kLevelPerSum, median);
   return level < INFINITY ? level : FLT_MAX;
 }

@@ -36,9 +36,16 @@ void multiply_rows(const conv::Product& product, int64_t first, bool adds, const
   each_sum([&](int row, int column) POOLSMITH_INLINE_LAMBDA { sums[row][column] = Vec<float>{}; });
 
   const float* weights = product.weights->channels;
+  const float* const* claimed = product.claim.begin;
   for (const conv::Segment* segment = product.begin; segment != product.end; ++segment) {
     const float* cell = product.cells[segment->slab * tiles + first].channels;
     const float* const end = cell + segment->channels;
+    if (claimed != product.claim.end) {
+      const float* const piece = *claimed++;
+      unroll<conv::kClaimedLines>([&](int line) POOLSMITH_INLINE_LAMBDA {
+        __builtin_prefetch(piece + line * conv::kSlab, 1);
+      });
+    }
     do {
       prefetch<Cache::kL2>(ahead, (kSlabs + 1) / 2 * kCacheLine);
       ahead += pace;
@@ -88,9 +95,9 @@ inline void multiply(const conv::Product& whole) {
       const char* ahead = reinterpret_cast<const char*>(next);
       for (int group = 0, first = 0; group < groups; ++group, ahead += pace * channels) {
         const int rows = least + (group < longer);
-        if (whole.claim) whole.claim->advance(rows * channels * piece.slabs);
         kTiles[(rows - 1) * kPanel + piece.slabs - 1](piece, first, piece.begin != whole.begin,
                                                       ahead, pace);
+        piece.claim.begin += std::min(piece.end - piece.begin, piece.claim.end - piece.claim.begin);
         first += rows;
       }
       piece.weights = next;

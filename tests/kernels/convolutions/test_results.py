@@ -187,6 +187,16 @@ def test_a_kernel_along_the_depth_takes_any_operand(shape):
     assert_within_verifys_tolerance(native(attributes, x, weights, addend), expected)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_image_with_a_residual(threads):
+    """From this size on, the kernel fetches the tensors ahead."""
+    attributes = F4X4 | {"epilogue": "version 1;input 0 1;input 2 1;add 0 1;output 2 1"}
+    x, weights = operands_for(attributes, (90, 370), channels=20)
+    residual = normal(np.random.default_rng(1), 1, 33, 90, 370)
+    actual = native(attributes, x, weights, residual, isa="", threads=threads, runs=3)
+    assert_within_verifys_tolerance(actual, reference(attributes, x, weights) + residual)
+
+
 def test_weights_that_are_fed_give_the_same():
     x, weights = operands_for(F4X4, (9, 9))
     np.testing.assert_array_equal(
