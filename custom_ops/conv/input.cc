@@ -46,7 +46,7 @@ class Cells {
 
   // Each lane is one channel of one branch. They are gathered one by one, and turned together.
   void transform_folded(const Spectrum& spectrum) {
-    const int64_t cells = depth_ * height_ * pitch_, lane_step = round_up(cells, kSlab) | kSlab;
+    const int64_t cells = depth_ * height_ * pitch_, lane_step = pitch_for(cells);
     const int64_t used = channels_in_slab(slab_, filter_.channels_staged());
     const Scratch<float> lanes(kSlab * lane_step);
     std::fill(lanes.data() + used * lane_step, lanes.data() + kSlab * lane_step, 0.0f);

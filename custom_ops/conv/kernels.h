@@ -13,6 +13,9 @@ struct alignas(kCacheLine) Line {
   float channels[kSlab];
 };
 
+// For rows of `cells` floats. It is an odd number of lines, or rows would evict each other.
+constexpr int64_t pitch_for(int64_t cells) { return round_up(cells, kSlab) | kSlab; }
+
 // One side of a transform, in lines. It mixes lines that are `step` apart, and does so for `count`
 // runs of `length` neighbours. Runs start `advance` apart.
 struct Lattice {

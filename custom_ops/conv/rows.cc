@@ -33,7 +33,7 @@ RowReader::RowReader(const Job& job, const Filter& filter, const Band& band, int
     : job_(job),
       filter_(filter),
       band_(band),
-      pitch_(round_up(cells, kSlab) | kSlab),
+      pitch_(pitch_for(cells)),
       buffers_(job.prologue.is_empty() ? 0 : (job.prologue.buffers() + 1) * kSlab * pitch_) {}
 
 // False if the whole row is zeros.
@@ -109,7 +109,7 @@ RowWriter::RowWriter(const Job& job, const Filter& filter, const Band& band, int
       filter_(filter),
       place_{band.batch, band.group * filter.channels.out + slab * kSlab, {}},
       channels_(channels_in_slab(slab, filter.channels.out)),
-      pitch_(std::max(kJoinedCells + kSlab, round_up(cells, kSlab) | kSlab)),
+      pitch_(pitch_for(std::max(kJoinedCells, cells))),
       buffers_((job.epilogue.buffers() + 1) * kSlab * pitch_) {}
 
 region::Strip RowWriter::output_at(const Index& cell) const {
