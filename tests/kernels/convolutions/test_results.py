@@ -20,6 +20,7 @@ TILINGS = [
     (F4X4, (21, 22)),
     (F4X4 | {"strides": [2, 2], "tile_taps": [2, 2]}, (21, 22)),
     ({"kernel_shape": [7], "dilations": [3], "tile_shape": [4], "tile_taps": [4]}, (200,)),
+    ({"kernel_shape": [7], "dilations": [3], "tile_shape": [5], "tile_taps": [4]}, (200,)),
     ({"kernel_shape": [3] * 3, "tile_shape": [2, 4, 4], "tile_taps": [3] * 3}, (7, 11, 12)),
 ]
 
